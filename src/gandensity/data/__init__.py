@@ -1,0 +1,1 @@
+"""Images: reading them from files, and bringing them to one form."""

@@ -1,0 +1,21 @@
+"""The one exception that stands for a user's mistake."""
+
+
+class InputError(ValueError):
+    """A model, image or setting that cannot be used. The message names the cause and the remedy."""
+
+
+def require_integer(name: str, value: object, minimum: int, maximum: int | None = None) -> int:
+    """Returns `value` as an int, or refuses it by name."""
+    whole = hasattr(value, "__index__") or (isinstance(value, float) and value.is_integer())
+    number = int(value) if whole and not isinstance(value, bool) else None  # type: ignore[call-overload]
+    if number is None or number < minimum or (maximum is not None and number > maximum):
+        allowed = f"of at least {minimum:,}" if maximum is None else f"from {minimum:,} to {maximum:,}"
+        raise InputError(f"{name} must be a whole number {allowed}, not {value!r}.")
+    return number
+
+
+def describe(error: BaseException) -> str:
+    """One line for an exception that came out of the user's code or a third party's."""
+    lines = str(error).strip().splitlines()
+    return f"{type(error).__name__}: {lines[0]}" if lines else type(error).__name__

@@ -1,0 +1,118 @@
+"""The default method: search for the modes, fit Gaussians to them, and bridge to the posterior.
+
+Annealed importance sampling is unbiased from any normalised start, however that was found. So only the bridge
+has to be exact, and everything that it uses is fixed before it begins.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gandensity.inference.annealing import Annealed, FrozenSteps, anneal
+from gandensity.inference.bridge import KERNEL, Bridge, tune_step
+from gandensity.inference.estimate import Estimate, weight_spread
+from gandensity.inference.fitting import fit_gaussians, informed_rank
+from gandensity.inference.kernel import start_chains
+from gandensity.inference.numerics import log_mean_exp, take_chains
+from gandensity.inference.plan import make_plan
+from gandensity.inference.search import Modes, search
+from gandensity.inference.survey import Survey
+from gandensity.inference.target import Target
+
+# A mode this many nats behind the best gives its Gaussian to the best.
+_CONTENDER_MARGIN = 8.0
+
+# The reverse run to the prior: its share of the budget, and of the averaged weight.
+_FALLBACK_BUDGET = 0.25
+_FALLBACK_WEIGHT = 0.02
+_FALLBACK_PILOT = 15
+_REVERSE_CHAINS = 2
+
+DEBUG = []
+
+
+class _Forward(NamedTuple):
+    target: Target
+    modes: Modes
+    bridge: Bridge
+    step: Tensor
+    run: Annealed
+
+
+@dataclass(frozen=True)
+class FastEstimator:
+    budget: int
+    latent_dim: int
+
+    @property
+    def evaluations(self) -> float:
+        return self.budget
+
+    @property
+    def bracket_evaluations(self) -> float:
+        return 2 * self.budget
+
+    @property
+    def survey_size(self) -> int:
+        return max(3 * self.latent_dim, min(max(self.budget, 512), 4096))
+
+    def estimate(self, target: Target, survey: Survey | None, rng: torch.Generator) -> Estimate:
+        assert survey is not None
+        target, modes, bridge, step, run = self._forward(target, survey, rng)
+        log_conditionals = -bridge.energy(run.state)
+        spread = weight_spread(modes.energies)
+        DEBUG.append(dict(energies=modes.energies, weights=run.log_weights, step=step, logc=log_conditionals, centres=modes.centres))
+        return Estimate(run.log_weights, log_conditionals, spread, spread > 10)
+
+    def bracket(
+        self, target: Target, survey: Survey | None, true_latents: Tensor, rng: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
+        """The upper bound averages two estimates of 1 / p(x), neither tuned on the true latents.
+
+        The reverse bridge is tight if the search found the true mode, and can be hundreds of nats loose if
+        not. Reverse annealing to the prior is never as tight nor as loose.
+        """
+        assert survey is not None
+        target, _, bridge, step, run = self._forward(target, survey, rng)
+        truth = target.from_latents(true_latents[:, None])
+        fallback = int(_FALLBACK_BUDGET * self.budget)
+        bridged = bridge.reverse(truth, _REVERSE_CHAINS, (self.budget - fallback) // _REVERSE_CHAINS, step, rng)
+        found = bridge.points(run.state.position)[:, :1]
+        annealed = _reverse_to_prior(target, survey.curvatures, truth, found, fallback, rng)
+        log_inverse = torch.logaddexp(
+            log_mean_exp(bridged) + math.log1p(-_FALLBACK_WEIGHT), annealed + math.log(_FALLBACK_WEIGHT)
+        )
+        return log_mean_exp(run.log_weights), -log_inverse
+
+    def _forward(self, target: Target, survey: Survey, rng: torch.Generator) -> _Forward:
+        target, curvatures = replace(target, basis=survey.basis), survey.curvatures
+        plan = make_plan(self.budget, self.latent_dim, informed_rank(curvatures))
+        starts = target.from_latents(survey.spread_starts(target.images, plan.search_chains))
+        modes = search(target, curvatures, starts, plan.search_steps, rng)
+
+        energies, ranked = modes.energies.topk(plan.components, largest=False)
+        ranked = torch.where(energies <= energies[:, :1] + _CONTENDER_MARGIN, ranked, ranked[:, :1])
+        mixture = fit_gaussians(
+            target, curvatures, take_chains(modes.centres, ranked),
+            rounds=plan.fit_rounds, draws=plan.fit_draws, jacobian=plan.jacobian, rng=rng,
+        )  # fmt: skip
+
+        bridge = Bridge(target, mixture)
+        step = bridge.tune(plan.bridge_chains, plan.pilot_steps, rng)
+        return _Forward(target, modes, bridge, step, bridge.forward(plan.bridge_chains, plan.temperatures, step, rng))
+
+
+def _reverse_to_prior(
+    target: Target, curvatures: Tensor, truth: Tensor, found: Tensor, evaluations: int, rng: torch.Generator
+) -> Tensor:
+    """One chain's log-weight (N,), annealed in the surveyed metric with a step tuned at `found`."""
+    step = tune_step(target, found, _FALLBACK_PILOT, rng, shape=(1 + curvatures).rsqrt())
+    steps = FrozenSteps(lambda beta: step * (1 + beta * curvatures).rsqrt())
+    temperatures = evaluations - _FALLBACK_PILOT
+    # Geometric from 1 down to where even the stiffest direction feels only the prior.
+    span = math.log(2 + curvatures.max().item())
+    betas = [math.expm1(span * index / temperatures) / math.expm1(span) for index in range(temperatures, -1, -1)]
+    return anneal(target, start_chains(target, truth, rng), betas, KERNEL, steps, rng).log_weights[:, 0]

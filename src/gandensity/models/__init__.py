@@ -1,0 +1,1 @@
+"""Generators: wrapping, checking, speeding up and loading them."""

@@ -1,0 +1,105 @@
+"""Opens a generator from a `file.py:factory` or a `torch.export` file."""
+
+import hashlib
+import importlib.util
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from gandensity.errors import InputError, describe
+from gandensity.models.exported import is_exported, read_exported
+from gandensity.models.generator import Generator
+from gandensity.models.isolation import own_autograd
+from gandensity.models.network import LabelFormat
+from gandensity.models.priors import Prior
+
+_FACTORY_EXAMPLE = """\
+    def build():
+        model = MyGenerator()
+        model.load_state_dict(torch.load("weights.pt", weights_only=True))
+        model.latent_dim, model.output_range = 100, (-1, 1)
+        return model"""
+
+
+def load_generator(
+    source: str | os.PathLike[str],
+    *,
+    latent_dim: int | None = None,
+    num_classes: int | None = None,
+    output_range: Sequence[float] | None = None,
+    prior: str | Prior | None = None,
+    label_format: LabelFormat | None = None,
+    image_shape: Sequence[int] | None = None,
+    device: str | torch.device | None = None,
+) -> Generator:
+    """Loads and probes a generator. The keyword arguments are those of `Generator`.
+
+    Args:
+        source: "file.py:factory", which runs that Python file and calls `factory()` for a module,
+            function or `Generator`; or the path of a `torch.export` file, from which no code is run.
+    """
+    text = os.fspath(source)
+    file, _, factory = text.rpartition(":")
+    with own_autograd():
+        if file.endswith(".py"):
+            model = _call_factory(_existing(file), factory)
+        else:
+            model = _read_checkpoint(_existing(text), num_classes)
+    settings: dict[str, Any] = {
+        "latent_dim": latent_dim, "num_classes": num_classes, "output_range": output_range, "prior": prior,
+        "label_format": label_format, "image_shape": image_shape, "device": device,
+    }  # fmt: skip
+    if isinstance(model, Generator):
+        return model.replace(**settings)
+    return Generator(model, **settings)
+
+
+def _existing(name: str) -> Path:
+    path = Path(name).expanduser()
+    if not path.is_file():
+        raise InputError(f"There is no model file at {path}. Give file.py:factory, or a torch.export file.")
+    return path
+
+
+def _read_checkpoint(path: Path, num_classes: int | None) -> torch.nn.Module:
+    if path.suffix == ".py":
+        raise InputError(f"Name the function that builds the model, as in {path}:build.")
+    if not is_exported(path):
+        raise InputError(
+            f"{path} is not a torch.export file, and weights alone do not say how to run them. "
+            f"Write a function like this in model.py, and pass model.py:build.\n\n{_FACTORY_EXAMPLE}"
+        )
+    module = read_exported(path)
+    if module.takes_labels and not num_classes and not hasattr(module, "num_classes"):
+        raise InputError(f"{path} takes labels, but does not record how many. Pass num_classes (--num-classes).")
+    return module
+
+
+def _call_factory(path: Path, name: str) -> Any:
+    # A name of its own, so that a user's models.py never shadows, or is shadowed by, another module.
+    module_name = f"_gandensity_model_{hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:12]}"
+    spec = importlib.util.spec_from_file_location(module_name, path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
+    folder = str(path.resolve().parent)
+    sys.path.insert(0, folder)  # the file may import its neighbours, as it would when run
+    try:
+        spec.loader.exec_module(module)
+        factory = getattr(module, name, None)
+        if not callable(factory):
+            own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module_name]
+            choices = ", ".join(key for key in own if not key.startswith("_")) or "nothing callable"
+            raise InputError(f"{path} has no function {name!r}. It defines: {choices}.")
+        return factory if isinstance(factory, torch.nn.Module | Generator) else factory()
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{path}:{name} failed with {describe(error)}\nIt must run with no arguments and return the generator."
+        ) from error
+    finally:
+        sys.path.remove(folder)

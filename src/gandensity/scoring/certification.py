@@ -1,0 +1,108 @@
+"""Bounds on log p(x) from both sides, for images simulated from the model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gandensity.errors import InputError, require_integer
+from gandensity.inference.noise import Noise
+from gandensity.inference.numerics import normal
+from gandensity.models.generator import Generator
+from gandensity.scoring.estimators import choose_estimator, require_noise
+from gandensity.scoring.job import Job, Pairs, Progress, gather, require_generator, running
+from gandensity.scoring.summary import Mean
+
+MAX_IMAGES = 100_000
+_MAX_REDRAWS = 100
+
+
+@dataclass(frozen=True, repr=False)
+class Certificate:
+    """Per-image CPU tensors. Each bound is wrong by more than b nats with probability under exp(-b).
+
+    Attributes:
+        lower: A stochastic lower bound on log p(x | label), in nats.
+        upper: A stochastic upper bound. Where both are tight, chance can put it below `lower`.
+        gap: upper - lower.
+        images: The simulated images, noise included.
+        labels: The class that each was drawn from and scored under, or None.
+        evaluations: Generator evaluations spent on the image, in both directions.
+        setup_evaluations: Evaluations shared by all images.
+    """
+
+    lower: Tensor
+    upper: Tensor
+    gap: Tensor
+    images: Tensor
+    labels: Tensor | None
+    evaluations: Tensor
+    setup_evaluations: float
+
+    def __repr__(self) -> str:
+        median = self.gap.quantile(0.5)
+        return f"Certificate({len(self.gap)} simulated images, gap: median {median:.2f}, mean {Mean.of(self.gap)} nats)"
+
+
+def certify(
+    generator: Generator,
+    *,
+    noise: Noise,
+    num_images: int = 16,
+    labels: Any = None,
+    budget: int | None = None,
+    method: str = "fast",
+    seed: int = 0,
+    steps: int | None = None,
+    chains: int | None = None,
+    leapfrog_steps: int | None = None,
+    batch_size: int | None = None,
+    progress: Progress | None = None,
+) -> Certificate:
+    """Measures an estimator's error by bidirectional Monte Carlo.
+
+    The latent behind a simulated image is an exact draw from its posterior, so annealing backward from it
+    gives an upper bound. The gap holds for simulated images only, which are easier than real ones.
+
+    Args:
+        generator: The model.
+        noise: The observation model, used both to simulate and to score.
+        num_images: How many images to simulate. They depend on the seed, but not on the method or budget.
+        labels: One class for all images or one for each. By default they are drawn uniformly.
+        budget: The default method's cap on evaluations per image in each direction.
+
+    The other arguments are those of `log_likelihood`.
+    """
+    require_generator(generator)
+    require_noise(noise)
+    count = require_integer("num_images", num_images, 1, MAX_IMAGES)
+    estimator = choose_estimator(
+        generator.latent_dim, method, budget, steps=steps, chains=chains, leapfrog_steps=leapfrog_steps
+    )
+    with running():
+        job = Job(generator, noise, method, seed, batch_size, progress)
+        rng = job.rng("simulate")
+        if labels is None and generator.num_classes:
+            labels = torch.randint(generator.num_classes, (count,), generator=rng, device=job.device)
+        pairs = Pairs.of(generator, labels, count)
+        latents, means = _draw_finite(job, pairs, rng)
+        images = noise.sample(means, rng).view(count, *generator.image_shape).cpu()
+        results = []
+        for rows, target, survey, rng in job.units(images, pairs, estimator.survey_size, estimator.bracket_evaluations):
+            bounds = estimator.bracket(target, survey, latents[rows], rng)
+            results.append((rows, (*bounds, torch.full((len(rows),), target.meter.total / len(rows)))))
+        lower, upper, evaluations = (field.double() for field in gather(results))
+    return Certificate(lower, upper, upper - lower, images, pairs.labels, evaluations, job.setup_evaluations)
+
+
+def _draw_finite(job: Job, pairs: Pairs, rng: torch.Generator) -> tuple[Tensor, Tensor]:
+    """Prior draws and their images. Latents that overflow have no posterior mass, so they are redrawn."""
+    latents = normal(rng, len(pairs), job.decoder.latent_dim)
+    for _ in range(_MAX_REDRAWS):
+        means = job.decode(latents, pairs.labels)
+        failed = ~means.norm(dim=1).isfinite()
+        if not failed.any():
+            return latents, means
+        latents[failed] = normal(rng, int(failed.sum()), job.decoder.latent_dim)
+    raise InputError("The generator returns NaN or infinite pixels for nearly every latent. Check its weights.")
