@@ -75,15 +75,20 @@ def _to_tensor(values: Any) -> Tensor:
     return values.detach().cpu()
 
 
+def is_one_image(shape: tuple[int, ...], image_shape: tuple[int, ...] | None) -> bool:
+    """Whether an array of this shape is a single image, rather than a batch. Three axes can be either."""
+    if len(shape) != 3:
+        return len(shape) == 2
+    if image_shape is None:
+        return shape[2] in _CHANNEL_COUNTS or shape[0] == 3
+    return image_shape in (shape, (shape[2], *shape[:2]))
+
+
 def _arrange(values: Tensor, image_shape: tuple[int, ...] | None) -> Tensor:
-    """Tries each usual layout, channels first before channels last."""
-    layouts = []
-    if values.dim() == 4:
-        layouts = [values, values.permute(0, 3, 1, 2)]
-    elif values.dim() == 3:
-        layouts = [values[None], values.permute(2, 0, 1)[None], values[:, None]]
-    elif values.dim() == 2:
-        layouts = [values[None, None]]
+    """Tries channels first, then channels last."""
+    batch = values[None] if is_one_image(tuple(values.shape), image_shape) else values
+    batch = batch[:, None] if batch.dim() == 3 else batch
+    layouts = [batch, batch.permute(0, 3, 1, 2)] if batch.dim() == 4 else []
     for layout in layouts:
         if layout.shape[1:] == image_shape or (image_shape is None and layout.shape[1] in _CHANNEL_COUNTS):
             return layout

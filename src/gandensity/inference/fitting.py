@@ -15,16 +15,17 @@ from gandensity.inference.numerics import normal, select, sketch, symmetric_eige
 from gandensity.inference.target import Target
 
 MAX_RANK = 512
-FLAT_CURVATURE = 0.02
+FLAT_CURVATURE = 0.1
 START_STIFFNESS = 0.4
 MATCH_RATE = 1.5
 MATCH_DECAY = 1.0
-MEAN_RATE = 0.6
+MEAN_RATE = 0.8
 JACOBIAN_AT = 0.3
 JACOBIAN_TRUST = 0.7
 JACOBIAN_STEP = 0.5
 SHARPNESS = 100.0
-TAIL_RATE = 0.2
+TAIL_RATE = 0.04
+MOMENTUM = 0.3
 
 
 def informed_rank(curvatures: Tensor) -> int:
@@ -44,46 +45,52 @@ def fit_gaussians(
     # Starts wide, since matching shrinks a direction much faster than it widens one.
     scales = (1 + START_STIFFNESS * curvatures[..., :rank]).rsqrt().expand(count, components, rank)
     fit = Gaussians(centres[:, :, None], torch.diag_embed(scales), centres.new_ones(count, components, 1, 1))
-    settled = []
+    settled, drift = [], torch.zeros_like(fit.mean)
     for index in range(rounds):
         white = normal(rng, count, components, draws, size)
         points = fit.mean + fit.stretch(white)
         energy, gradient = target(points.flatten(1, 2), rough=True, sharpness=SHARPNESS)
         alive = energy.isfinite().view(white.shape[:3])
         slopes = select(alive, fit.pull_back(gradient.view_as(points) + points), white)
-        retreat = (white * alive[..., None]).mean(2, keepdim=True)
-        retreat = fit.stretch(retreat)
         if jacobian and index == int(JACOBIAN_AT * rounds):
             fit, white, slopes = _apply_jacobian(target, fit, white, slopes)
-        progress = index / rounds
-        fit, newton = _match(fit, white, slopes, MATCH_RATE / rank / (1 + MATCH_DECAY * 4 * max(0.0, progress - 0.5)))
         # Where draws overflow, the gradient says nothing of the wall, so step away from them instead.
-        fit = replace(fit, mean=fit.mean + select(alive.all(2), -MEAN_RATE * newton, retreat))
+        step = select(alive.all(2), -MEAN_RATE * _newton_step(white, slopes), (white * alive[..., None]).mean(2, True))
+        drift = MOMENTUM * drift + fit.stretch(step)
+        patience = 1 + MATCH_DECAY * 4 * max(0.0, index / rounds - 0.5)
+        fit = _match(replace(fit, mean=fit.mean + drift), white, slopes, MATCH_RATE / rank / patience)
         if index >= 2 * rounds // 3:
             settled.append(fit.mean)
     return replace(fit, mean=torch.stack(settled).mean(0))
 
 
-def _match(fit: Gaussians, white: Tensor, slopes: Tensor, rate: float) -> tuple[Gaussians, Tensor]:
-    """Updates the covariance, and returns it with a damped Newton step for the mean.
+def _centred(draws: Tensor) -> Tensor:
+    return draws - draws.mean(2, keepdim=True)
+
+
+def _newton_step(white: Tensor, slopes: Tensor) -> Tensor:
+    """The mean gradient, divided by the curvature that the draws show along it."""
+    gradient = (slopes - white).mean(2, keepdim=True)  # the draws' own mean is a control variate
+    direction = torch.nn.functional.normalize(gradient, dim=-1).mT
+    curvature = (_centred(slopes) @ direction).square().sum(2, keepdim=True) / (white.shape[2] - 1)
+    return gradient / curvature.sqrt().clamp_min(1)
+
+
+def _match(fit: Gaussians, white: Tensor, slopes: Tensor, rate: float) -> Gaussians:
+    """Updates the covariance.
 
     With U and G the centred draws and gradients, the new covariance S solves S (rate GᵀG) S + S = I + rate UᵀU
-    in white coordinates: the batch-and-match update of Cai et al. A Gaussian posterior is an exact fixed point.
+    in white coordinates, as in batch-and-match variational inference. A Gaussian posterior is an exact fixed point.
     """
     rank = fit.rank
-    offset = (slopes - white).mean(2, keepdim=True)  # the draws' own mean is a control variate
-    white, slopes = white - white.mean(2, keepdim=True), slopes - slopes.mean(2, keepdim=True)
-    excess = (slopes[..., :rank].square().mean((2, 3), keepdim=True)).sqrt().clamp_min(1)
-
+    white, slopes = _centred(white), _centred(slopes)
     widen = _gram_function(white[..., :rank] * rate**0.5, lambda value: (1 + value).sqrt())
     shrink = _gram_function(widen(slopes[..., :rank] * rate**0.5), lambda value: (0.5 + (0.25 + value).sqrt()).rsqrt())
     tail_scale = fit.tail_scale
     if rank < white.shape[-1]:
         pull, reach = ((white * other)[..., rank:].sum((2, 3), keepdim=True) for other in (slopes, white))
         tail_scale = tail_scale * (pull / reach).clamp(0.25, 4) ** -TAIL_RATE
-    fit = Gaussians(fit.mean, shrink(widen(fit.factor.mT)).mT, tail_scale)
-    offset = torch.cat([shrink(widen(offset[..., :rank])), offset[..., rank:]], -1)
-    return fit, fit.stretch(offset / excess)
+    return Gaussians(fit.mean, shrink(widen(fit.factor.mT)).mT, tail_scale)
 
 
 def _gram_function(rows: Tensor, function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
@@ -105,7 +112,7 @@ def _apply_jacobian(target: Target, fit: Gaussians, white: Tensor, slopes: Tenso
     identity = torch.eye(rank, device=white.device, dtype=white.dtype)
     precision = _gauss_newton(target, fit) + fit.factor @ fit.factor.mT
     precision = select(precision.isfinite().all(-1).all(-1), precision, identity)
-    draws, seen = ((part - part.mean(2, keepdim=True))[..., :rank] for part in (white, slopes))
+    draws, seen = _centred(white)[..., :rank], _centred(slopes)[..., :rank]
     predicted = draws @ precision - draws
     agreement = (predicted * (seen - draws)).sum((2, 3), keepdim=True) / predicted.square().sum((2, 3), keepdim=True)
     trust = agreement.nan_to_num(0).clamp(JACOBIAN_TRUST, 1)

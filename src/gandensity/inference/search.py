@@ -9,11 +9,11 @@ from torch import Tensor
 from gandensity.inference.numerics import half_square, normal, select
 from gandensity.inference.target import Target
 
-FIRST_BETA = 0.08
-LAST_BETA = 1.0
+FIRST_BETA = 0.04
+LAST_BETA = 1.5
 FRICTION = 0.07
 METRIC_POWER = 0.75
-SWERVE = (0.2, 0.1)
+SWERVE = (1.0, 0.35)
 MAX_STEP = 0.7
 SHARPNESS = (3.0, 100.0)
 

@@ -1,5 +1,6 @@
 """Bounds on log p(x) from both sides, for images simulated from the model."""
 
+import statistics
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,9 +41,13 @@ class Certificate:
     evaluations: Tensor
     setup_evaluations: float
 
+    @property
+    def median_gap(self) -> float:
+        return statistics.median(self.gap.tolist())
+
     def __repr__(self) -> str:
-        median = self.gap.quantile(0.5)
-        return f"Certificate({len(self.gap)} simulated images, gap: median {median:.2f}, mean {Mean.of(self.gap)} nats)"
+        gaps = f"median {self.median_gap:.2f}, mean {Mean.of(self.gap)}"
+        return f"Certificate({len(self.gap)} simulated images, gap in nats: {gaps})"
 
 
 def certify(

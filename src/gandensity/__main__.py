@@ -1,0 +1,3 @@
+from gandensity.cli.app import main
+
+main()

@@ -1,0 +1,84 @@
+"""How each command's result is laid out for reading."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+import gandensity as gd
+from gandensity.cli.output import numbers, print_facts, print_rows, print_thumbnails
+from gandensity.models.inspection import Inspection
+from gandensity.scoring.summary import Mean
+
+
+def show_inspection(found: Inspection, model: str, samples: Path | None) -> None:
+    low, high = found.sample_range
+    print_facts(
+        {
+            "Model": model,
+            "Latents": f"{found.latent_dim}, {found.prior}",
+            "Classes": found.num_classes or "none",
+            "Images": "×".join(map(str, found.image_shape)),
+            "Output range": "{:g} to {:g}".format(*found.output_range),
+            "Called with": found.called_as,
+            "Weights": "unknown" if found.num_weights is None else f"{found.num_weights:,}",
+            "Runs in": f"{found.dtype} on {found.device}",
+            "Checks passed": ", ".join(found.checks),
+            "Samples": f"pixels run from {low:.2f} to {high:.2f}, and vary by {found.sample_diversity:.3f} with z",
+            "Grid": samples or "add --samples samples.png to save it",
+        }
+    )
+    if sys.stdout.isatty() and samples is None:
+        print_thumbnails(found.images)
+
+
+def show_likelihood(result: gd.Likelihood, names: list[str], settings: Mapping[str, object]) -> None:
+    print_rows(
+        {
+            "image": names,
+            "log p(x) ≥": numbers(result.log_likelihood, ".1f"),
+            "reconstruction": numbers(result.reconstruction, ".1f"),
+            "KL": numbers(result.kl, ".1f"),
+            "bits/dim": numbers(result.bits_per_dim, ".3f"),
+            "spread": numbers(result.spread, ".1f"),
+            "loose": ["yes" if loose else "" for loose in result.loose],
+        }
+    )
+    loose = int(result.loose.sum())
+    print_facts(
+        {
+            **settings,
+            "Evaluations": _cost(result),
+            "Mean log p(x)": f"{Mean.of(result.log_likelihood):.1f} nats, a stochastic lower bound (± standard error)",
+            "Reconstruction": f"{Mean.of(result.reconstruction):.1f}",
+            "KL": f"{Mean.of(result.kl):.1f}",
+            "Bits per dim": f"{Mean.of(result.bits_per_dim):.3f}",
+            "Loose": f"{loose} of {len(names)}" + ("; a longer run may raise these by tens of nats" if loose else ""),
+        }
+    )
+
+
+def show_inversion(result: gd.Inversion, names: list[str], settings: Mapping[str, object]) -> None:
+    classes = {} if result.labels is None else {"class": numbers(result.labels, "d")}
+    lengths = result.latents.norm(dim=1)
+    print_rows({"image": names, **classes, "distance": numbers(result.distance, ".4f"), "|z|": numbers(lengths, ".1f")})
+    mean = f"{Mean.of(result.distance):.4f} (± standard error)"
+    print_facts({**settings, "Evaluations": _cost(result), "Mean distance": mean})
+
+
+def show_certificate(result: gd.Certificate, settings: Mapping[str, object]) -> None:
+    classes = {} if result.labels is None else {"class": numbers(result.labels, "d")}
+    bounds = {name: numbers(getattr(result, name), ".2f") for name in ("lower", "upper", "gap")}
+    print_rows({"sample": range(len(result.gap)), **classes, **bounds})
+    print_facts(
+        {
+            **settings,
+            "Evaluations": _cost(result),
+            "Mean gap": f"{Mean.of(result.gap)} nats (± standard error)",
+            "Median gap": f"{result.median_gap:.2f} nats",
+            "Holds for": "images simulated from the model, which are easier than real ones",
+        }
+    )
+
+
+def _cost(result: gd.Likelihood | gd.Inversion | gd.Certificate) -> str:
+    return f"{result.evaluations.mean():,.0f} per image, and {result.setup_evaluations:,.0f} of set-up"
