@@ -36,7 +36,9 @@ def parser_for(description: str | None, name: str) -> argparse.ArgumentParser:
     parser.add_argument("--images", type=int, help="use this many consecutive images, not a folder's listed ones")
     parser.add_argument("--first", type=int, default=0, help="the first of them (default 0)")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--out", type=Path, default=Path("benchmark-results", name), help="the stem of the output files")
+    parser.add_argument(
+        "--out", type=Path, default=Path("benchmark-results", name), help="the stem of the output files"
+    )
     return parser
 
 

@@ -12,7 +12,9 @@ def main(argv: list[str] | None = None) -> None:
     rows, gaps = [], {}
     for case in load_cases(arguments):
         count = len(case.images)
-        result = gd.certify(case.generator, noise=case.noise, num_images=count, labels=case.label, budget=arguments.budget)
+        result = gd.certify(
+            case.generator, noise=case.noise, num_images=count, labels=case.label, budget=arguments.budget
+        )
         rows.append([case.name, str(count), f"{result.median_gap:.2f}", f"{Mean.of(result.gap)}"])
         gaps[case.name] = result.gap.tolist()
         save(arguments, gaps)

@@ -58,7 +58,9 @@ def simulate(generator: gd.Generator, noise: Noise, count: int, seed: int = 0) -
         return noise.sample(generator(generator.sample_latents(count, seed)), seed + 1)
 
 
-def quadrature(generator: gd.Generator, noise: Noise, images: Tensor, label: int | None = None, points: int = 501) -> Tensor:
+def quadrature(
+    generator: gd.Generator, noise: Noise, images: Tensor, label: int | None = None, points: int = 501
+) -> Tensor:
     """log p(x) on a grid over two latents. The grid is refined where an image's posterior has its mass."""
     uniform = isinstance(generator.prior, gd.Uniform)
     low, high = (generator.prior.low, generator.prior.high) if uniform else (-6.0, 6.0)

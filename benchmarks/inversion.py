@@ -22,7 +22,9 @@ def main(argv: list[str] | None = None) -> None:
             own = case.generator(case.generator.sample_latents(count, seed=1), case.label).cpu()
         problem = (case.generator, torch.cat([case.images, own]), case.label)
         fast, before = timed(gd.invert, *problem, distance=arguments.distance)
-        paper, seconds = timed(gd.invert, *problem, distance=arguments.distance, method="paper", steps=arguments.paper_steps)
+        paper, seconds = timed(
+            gd.invert, *problem, distance=arguments.distance, method="paper", steps=arguments.paper_steps
+        )
         after = timed(gd.invert, *problem, distance=arguments.distance)[1]
         errors = [(result.images[count:] - own).square().mean((1, 2, 3)).sqrt() for result in (paper, fast)]
         rows.append(
@@ -35,7 +37,9 @@ def main(argv: list[str] | None = None) -> None:
             ]
         )
         distances = {"paper": paper.distance.tolist(), "fast": fast.distance.tolist()}
-        records.append({"name": case.name, "distances": distances, "seconds": {"paper": seconds, "fast": [before, after]}})
+        records.append(
+            {"name": case.name, "distances": distances, "seconds": {"paper": seconds, "fast": [before, after]}}
+        )
         save(arguments, records)
     print_table(["Model", "Paper's error", "Default less paper", "Paper recovers", "Default recovers", "Ratio"], rows)
 

@@ -29,7 +29,9 @@ def main(argv: list[str] | None = None) -> None:
         loose = torch.cat([run.loose for run in short])
         over_reference = "" if case.reference is None else f"{Mean.of(long.log_likelihood - case.reference):+.0f}"
         rows.append([case.name, over_reference, *rates(gains, loose)])
-        records.append({"name": case.name, "long": long.log_likelihood.tolist(), "gains": gains.tolist(), "loose": loose.tolist()})
+        records.append(
+            {"name": case.name, "long": long.log_likelihood.tolist(), "gains": gains.tolist(), "loose": loose.tolist()}
+        )
         save(arguments, records)
     pooled = (torch.cat([torch.tensor(record[key]) for record in records]) for key in ("gains", "loose"))
     headings = ["Model", "Long run less reference", "Flagged, of gains over 20", "Flagged, of gains under 2"]

@@ -73,7 +73,16 @@ def summarise(records: list[Record]) -> None:
             continue
         ratios.append(paper["seconds"] / average(rung, "seconds"))
         rows.append([*row, str(rung["budget"]), f"{average(rung, 'seconds'):.2f}", f"{ratios[-1]:.0f}x"])
-    headings = ["Model", "Images", "Paper's bound", "Less reference", "Paper, s", "Budget to match", "Default, s", "Ratio"]
+    headings = [
+        "Model",
+        "Images",
+        "Paper's bound",
+        "Less reference",
+        "Paper, s",
+        "Budget to match",
+        "Default, s",
+        "Ratio",
+    ]
     print_table(headings, rows)
     if len(ratios) == len(records):
         print(f"Geometric mean of the ratios: {statistics.geometric_mean(ratios):.0f}x\n")
@@ -88,7 +97,9 @@ def plot(records: list[Record], path: Path) -> None:
     axes = figure.subplots(2, len(records), squeeze=False, sharey="col")
     for column, record in zip(axes.T, records, strict=True):
         values, errors = zip(*(gain(rung, record["paper"]["bounds"]) for rung in record["fast"]), strict=True)
-        for panel, key, label in zip(column, ("seconds", "evaluations"), ("seconds", "evaluations per image"), strict=True):
+        for panel, key, label in zip(
+            column, ("seconds", "evaluations"), ("seconds", "evaluations per image"), strict=True
+        ):
             panel.axhline(0, color="0.7", linewidth=0.8)
             costs = [average(rung, key) for rung in record["fast"]]
             panel.errorbar(costs, values, errors, marker="o", markersize=3, elinewidth=0.7, label="default method")

@@ -126,7 +126,9 @@ def score(
         labels, condition = inputs.conditioning(generator, test, label, own_labels, "the equal mixture of")
         if train is not None:
             # Refuse bad settings now, not after the fit.
-            choose_estimator(generator.latent_dim, method, budget, steps=steps, chains=chains, leapfrog_steps=leapfrog_steps)
+            choose_estimator(
+                generator.latent_dim, method, budget, steps=steps, chains=chains, leapfrog_steps=leapfrog_steps
+            )
             training = gd.load_images(
                 train, limit=train_limit, seed=seed, image_shape=generator.image_shape, image_range=image_range,
                 check_range=not no_range_check,

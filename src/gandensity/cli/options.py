@@ -43,7 +43,9 @@ Prior = Annotated[str | None, Option(help="normal, or uniform on -1 to 1.", rich
 Images = Annotated[
     Path, Argument(metavar="IMAGES", help="An .npz or .npy file, an image, or a folder of images.", show_default=False)
 ]
-Limit = Annotated[int | None, Option(help="Take a seeded, class-balanced sample of this many.", rich_help_panel=_IMAGES)]
+Limit = Annotated[
+    int | None, Option(help="Take a seeded, class-balanced sample of this many.", rich_help_panel=_IMAGES)
+]
 Classes = Annotated[str | None, Option(help="Keep only images with these labels, as in 3,5.", rich_help_panel=_IMAGES)]
 Label = Annotated[int | None, Option(help="Condition every image on this class.", rich_help_panel=_IMAGES)]
 OwnLabels = Annotated[bool, Option("--own-labels", help="Condition each image on its label.", rich_help_panel=_IMAGES)]
@@ -52,7 +54,8 @@ ImageRange = Annotated[
     Option(metavar="BLACK WHITE", help="The range of a float array, if not 0 1.", rich_help_panel=_IMAGES),
 ]
 NoRangeCheck = Annotated[
-    bool, Option("--no-range-check", help="For simulated images, whose noise leaves the range.", rich_help_panel=_IMAGES)
+    bool,
+    Option("--no-range-check", help="For simulated images, whose noise leaves the range.", rich_help_panel=_IMAGES),
 ]
 Dequantise = Annotated[
     bool, Option("--dequantise", help="Add one 8-bit step of seeded uniform noise.", rich_help_panel=_IMAGES)

@@ -100,5 +100,5 @@ def _arrange(values: Tensor, image_shape: tuple[int, ...] | None) -> Tensor:
     channels, height, width = image_shape
     raise InputError(
         f"The images are shaped {tuple(values.shape)}, but the generator makes {height}×{width} images with {channels} "
-        f"channel{'s' * (channels != 1)}, (N, {channels}, {height}, {width}). Resize or convert them as in its training."
+        f"channel{'s' * (channels != 1)}, (N, {channels}, {height}, {width}). Resize or convert them to match."
     )

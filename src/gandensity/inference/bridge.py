@@ -5,8 +5,6 @@ of these K paths average to p(x, z), so the mean weight is unbiased for p(x), wh
 separate modes or on the same one.
 """
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
@@ -21,7 +19,6 @@ START_DRAWS = 4
 ACCEPTANCE = 0.82
 MAX_STEP = 1.2
 SCHEDULE_POWER = 1.3
-STEP_POWER = 0.5
 
 
 class Bridge:
@@ -135,5 +132,4 @@ def _betas(temperatures: int) -> list[float]:
 
 def _steps(step: Tensor) -> FrozenSteps:
     # Only β Φ limits the step, so it can be longer near the Gaussian.
-    size: Callable[[float], Tensor] = lambda beta: (step * (0.98 * beta + 0.02) ** -STEP_POWER).clamp_max(MAX_STEP)
-    return FrozenSteps(size)
+    return FrozenSteps(lambda beta: (step * (0.98 * beta + 0.02) ** -0.5).clamp_max(MAX_STEP))

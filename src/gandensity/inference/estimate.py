@@ -44,3 +44,8 @@ def weight_spread(log_weights: Tensor) -> Tensor:
     values = torch.where(finite, log_weights, 0)
     deviations = torch.where(finite, values - (values.sum(-1) / count.clamp_min(1))[..., None], 0)
     return (deviations.square().sum(-1) / (count - 1).clamp_min(1)).sqrt()
+
+
+def chains_disagree(log_weights: Tensor, nats: float) -> Tensor:
+    """Whether the log-weights spread by more than `nats`, or no chain has any weight."""
+    return (weight_spread(log_weights) > nats) | ~log_weights.isfinite().any(-1)

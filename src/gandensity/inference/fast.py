@@ -13,10 +13,11 @@ from torch import Tensor
 
 from gandensity.inference.annealing import Annealed, FrozenSteps, anneal
 from gandensity.inference.bridge import KERNEL, Bridge, tune_step
-from gandensity.inference.estimate import Estimate, weight_spread
+from gandensity.inference.estimate import Estimate, chains_disagree, weight_spread
 from gandensity.inference.fitting import fit_gaussians, informed_rank
+from gandensity.inference.gaussians import Gaussians
 from gandensity.inference.kernel import start_chains
-from gandensity.inference.numerics import log_mean_exp, take_chains
+from gandensity.inference.numerics import half_square, log_mean_exp, take_chains
 from gandensity.inference.plan import make_plan
 from gandensity.inference.search import Modes, search
 from gandensity.inference.survey import Survey
@@ -25,18 +26,21 @@ from gandensity.inference.target import Target
 # A mode this many nats behind the best gives its Gaussian to the best.
 _CONTENDER_MARGIN = 8.0
 
+# Both in nats, and calibrated with benchmarks/looseness.py.
+_SAME_MODE_MARGIN = 50.0
+_LOOSE_SPREAD = 5.0
+
 # The reverse run to the prior: its share of the budget, and of the averaged weight.
 _FALLBACK_BUDGET = 0.25
 _FALLBACK_WEIGHT = 0.02
 _FALLBACK_PILOT = 15
 _REVERSE_CHAINS = 2
 
-DEBUG = []
-
 
 class _Forward(NamedTuple):
     target: Target
     modes: Modes
+    mixture: Gaussians
     bridge: Bridge
     step: Tensor
     run: Annealed
@@ -61,11 +65,11 @@ class FastEstimator:
 
     def estimate(self, target: Target, survey: Survey | None, rng: torch.Generator) -> Estimate:
         assert survey is not None
-        target, modes, bridge, step, run = self._forward(target, survey, rng)
-        log_conditionals = -bridge.energy(run.state)
-        spread = weight_spread(modes.energies)
-        DEBUG.append(dict(energies=modes.energies, weights=run.log_weights, step=step, logc=log_conditionals, centres=modes.centres))
-        return Estimate(run.log_weights, log_conditionals, spread, spread > 10)
+        forward = self._forward(target, survey, rng)
+        log_weights = forward.run.log_weights
+        loose = _found_only_once(forward.modes, forward.mixture) | chains_disagree(log_weights, _LOOSE_SPREAD)
+        log_conditionals = -forward.bridge.energy(forward.run.state)
+        return Estimate(log_weights, log_conditionals, weight_spread(forward.modes.energies), loose)
 
     def bracket(
         self, target: Target, survey: Survey | None, true_latents: Tensor, rng: torch.Generator
@@ -76,7 +80,7 @@ class FastEstimator:
         not. Reverse annealing to the prior is never as tight nor as loose.
         """
         assert survey is not None
-        target, _, bridge, step, run = self._forward(target, survey, rng)
+        target, _, _, bridge, step, run = self._forward(target, survey, rng)
         truth = target.from_latents(true_latents[:, None])
         fallback = int(_FALLBACK_BUDGET * self.budget)
         bridged = bridge.reverse(truth, _REVERSE_CHAINS, (self.budget - fallback) // _REVERSE_CHAINS, step, rng)
@@ -102,7 +106,17 @@ class FastEstimator:
 
         bridge = Bridge(target, mixture)
         step = bridge.tune(plan.bridge_chains, plan.pilot_steps, rng)
-        return _Forward(target, modes, bridge, step, bridge.forward(plan.bridge_chains, plan.temperatures, step, rng))
+        run = bridge.forward(plan.bridge_chains, plan.temperatures, step, rng)
+        return _Forward(target, modes, mixture, bridge, step, run)
+
+
+def _found_only_once(modes: Modes, mixture: Gaussians) -> Tensor:
+    """Whether no second search ended at the best mode. Then more searches would probably find better ones."""
+    ranked = take_chains(modes.centres, modes.energies.argsort(1))
+    best = mixture.take(torch.zeros_like(modes.energies[:, :1], dtype=torch.long))
+    offsets = best.inverse().stretch((ranked[:, 1:] - ranked[:, :1])[:, None])[:, 0, :, : best.rank]
+    # Two draws from the Gaussian itself are `rank` nats apart on average.
+    return half_square(offsets).amin(1) > best.rank + _SAME_MODE_MARGIN
 
 
 def _reverse_to_prior(

@@ -15,17 +15,19 @@ from gandensity.inference.numerics import normal, select, sketch, symmetric_eige
 from gandensity.inference.target import Target
 
 MAX_RANK = 512
+# Along a direction with less curvature than this, the posterior is nearly the prior.
 FLAT_CURVATURE = 0.1
 START_STIFFNESS = 0.4
-MATCH_RATE = 1.5
-MATCH_DECAY = 1.0
-MEAN_RATE = 0.8
+# How far one round moves the covariance, the scale of the flat directions, and the mean.
+MATCH_RATE, TAIL_RATE, MEAN_RATE = 1.5, 0.04, 0.8
+MOMENTUM = 0.3
+# The Jacobian is taken this far through the rounds, once the mean has settled.
 JACOBIAN_AT = 0.3
 JACOBIAN_TRUST = 0.7
+# In posterior standard deviations, so that the differences average over kinks.
 JACOBIAN_STEP = 0.5
+# The p-norm that stands in for ℓ∞.
 SHARPNESS = 100.0
-TAIL_RATE = 0.04
-MOMENTUM = 0.3
 
 
 def informed_rank(curvatures: Tensor) -> int:
@@ -34,7 +36,14 @@ def informed_rank(curvatures: Tensor) -> int:
 
 
 def fit_gaussians(
-    target: Target, curvatures: Tensor, centres: Tensor, *, rounds: int, draws: int, jacobian: bool, rng: torch.Generator
+    target: Target,
+    curvatures: Tensor,
+    centres: Tensor,
+    *,
+    rounds: int,
+    draws: int,
+    jacobian: bool,
+    rng: torch.Generator,
 ) -> Gaussians:
     """Fits one Gaussian from each of `centres` (N, K, d).
 
@@ -57,7 +66,7 @@ def fit_gaussians(
         # Where draws overflow, the gradient says nothing of the wall, so step away from them instead.
         step = select(alive.all(2), -MEAN_RATE * _newton_step(white, slopes), (white * alive[..., None]).mean(2, True))
         drift = MOMENTUM * drift + fit.stretch(step)
-        patience = 1 + MATCH_DECAY * 4 * max(0.0, index / rounds - 0.5)
+        patience = 1 + 4 * max(0.0, index / rounds - 0.5)
         fit = _match(replace(fit, mean=fit.mean + drift), white, slopes, MATCH_RATE / rank / patience)
         if index >= 2 * rounds // 3:
             settled.append(fit.mean)

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from gandensity.inference.numerics import normal, select, take_chains
+from gandensity.inference.numerics import geometric, select, take_chains
 from gandensity.inference.survey import Survey
 from gandensity.inference.target import Target
 
@@ -80,21 +80,21 @@ class PaperInverter:
         return descent.leaders(1).best_position[:, 0]
 
 
-RATE = 0.5
-DECAYS = (0.9, 0.99)
-STAGES = ((8, 0.15), (4, 0.25), (2, 0.3), (1, 0.3))
-POWER = 0.0
-ROTATE = True
-EXACT_FROM = 0.85
-SHRINK = 0.0
-SHARP = (4.0, 300.0)
-WARM = 0.03
-RES = 0
-NORM = 0
+# Chains, and their share of the steps. Each stage keeps the best chains of the one before.
+_STAGES = ((8, 0.08), (4, 0.14), (2, 0.23), (1, 0.55))
+_RATE = 0.25
+_WARM_UP = 0.03
+_SHRINKAGE = 0.03
+_EXACT_FROM = 0.85
+_SHARPNESS = (4.0, 300.0)
+# Forward passes: one on changing precision, and the caller's two at the result.
+_RESERVE = 2
 
 
 @dataclass(frozen=True)
 class FastInverter:
+    """Adam along the surveyed principal directions, where its per-coordinate steps fit the curvature."""
+
     budget: int
     latent_dim: int
 
@@ -107,29 +107,23 @@ class FastInverter:
         return max(3 * self.latent_dim, 1024)
 
     def invert(self, target: Target, survey: Survey, rng: torch.Generator) -> Tensor:
-        target = replace(target, basis=survey.basis) if ROTATE else target
-        total = int(self.budget / sum(c * s for c, s in STAGES)) 
-        counts = [c for c, s in STAGES for _ in range(int(s * total))]
-        total = len(counts)
-        descent = _Descent.start(target.from_latents(survey.spread_starts(target.images, counts[0])))
-        cur = survey.curvatures
-        shape = (1 + cur / cur.mean(-1, keepdim=True).clamp_min(1e-20)) ** -POWER
-        floor = target.noise.energy(target.images[:1], target.images[:1])[0]
-        exact_from = int(EXACT_FROM * total)
-        for index, count in enumerate(counts):
-            progress = index / total
-            if count < descent.position.shape[1]:
-                descent = descent.leaders(count)
-            if index == exact_from:
+        target = replace(target, basis=survey.basis)
+        steps = (self.budget - _RESERVE) / sum(chains * share for chains, share in _STAGES)
+        schedule = [chains for chains, share in _STAGES for _ in range(int(share * steps))]
+        exact_from = int(_EXACT_FROM * len(schedule))
+        descent = _Descent.start(target.from_latents(survey.spread_starts(target.images, schedule[0])))
+        for index, chains in enumerate(schedule):
+            progress = index / len(schedule)
+            if chains < descent.position.shape[1]:
+                descent = descent.leaders(chains)
+            if index == exact_from:  # a record set by rounding could never be beaten
                 descent = descent._replace(best_energy=target.energy(descent.best_position))
-            rate = RATE * _cosine(progress) * min(1, (index + 1) / (WARM * total))
-            if RES:
-                rms = ((descent.best_energy - floor) * 2 * 0.01 / target.images.shape[1]).sqrt()[..., None].float()
-                rate = rate * (rms / 0.07).clamp(0, 1) ** RES
-            if NORM:
-                rate = rate * (descent.position.square().mean(-1, keepdim=True).sqrt()).clamp_min(1) ** NORM
-            energy, gradient = target(descent.position, rough=index < exact_from, sharpness=SHARP[0] * (SHARP[1] / SHARP[0]) ** progress)
-            descent = descent.advance(energy, gradient, rate * shape, index + 1, DECAYS)
-            if SHRINK:
-                descent = descent._replace(position=descent.position * (1 - SHRINK * rate * max(0, 1 - 2 * progress)))
-        return target.to_latents(descent.leaders(1).best_position)[:, 0]
+            # With no prior the best z can lie far out, so the steps grow with its length.
+            length = descent.position.square().mean(-1, keepdim=True).sqrt().clamp_min(1)
+            rate = _RATE * _cosine(progress) * min(1, (index + 1) / (_WARM_UP * len(schedule))) * length**0.7
+            sharpness = geometric(*_SHARPNESS, progress)
+            energy, gradient = target(descent.position, rough=index < exact_from, sharpness=sharpness)
+            descent = descent.advance(energy, gradient, rate, index + 1, (0.9, 0.99))
+            if progress < 0.5:  # an early pull to the origin keeps units from saturating
+                descent = descent._replace(position=descent.position * (1 - _SHRINKAGE * (1 - 2 * progress) * rate))
+        return target.to_latents(descent.best_position)[:, 0]

@@ -29,6 +29,11 @@ def log_mean_exp(values: Tensor, dim: int = -1) -> Tensor:
     return values.logsumexp(dim) - math.log(values.shape[dim])
 
 
+def geometric(first: float, last: float, progress: float) -> float:
+    """Runs from `first` to `last` by equal factors, as `progress` runs from 0 to 1."""
+    return first * (last / first) ** progress
+
+
 def normal(rng: torch.Generator, *shape: int) -> Tensor:
     return torch.randn(shape, generator=rng, device=rng.device, dtype=torch.float32)
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gandensity.inference.annealing import Annealed, FrozenSteps, StepRule, anneal
-from gandensity.inference.estimate import Estimate, weight_spread
+from gandensity.inference.estimate import Estimate, chains_disagree, weight_spread
 from gandensity.inference.kernel import Kernel, Move, start_chains
 from gandensity.inference.numerics import log_mean_exp, normal
 from gandensity.inference.survey import Survey
@@ -50,9 +50,8 @@ class PaperEstimator:
 
     def estimate(self, target: Target, survey: Survey | None, rng: torch.Generator) -> Estimate:
         run = self._forward(target, self.chains, AdaptiveSteps(len(target.images), self.chains, rng.device), rng)
-        spread = weight_spread(run.log_weights)
-        loose = (spread > _LOOSE_SPREAD) | run.log_weights.isinf().all(-1)
-        return Estimate(run.log_weights, -run.state.potential, spread, loose)
+        loose = chains_disagree(run.log_weights, _LOOSE_SPREAD)
+        return Estimate(run.log_weights, -run.state.potential, weight_spread(run.log_weights), loose)
 
     def bracket(
         self, target: Target, survey: Survey | None, true_latents: Tensor, rng: torch.Generator

@@ -4,14 +4,15 @@ import math
 from dataclasses import dataclass
 
 from gandensity.inference.bridge import START_DRAWS
-from gandensity.inference.fitting import MAX_RANK
 
 MIN_BUDGET = 200
 
 SEARCH_SHARE = 0.55
+# Of what the search leaves.
 FIT_SHARE = 0.5
+# The search's chains and their length both grow as the root of the budget.
 CHAIN_RATE = 0.12
-DRAWS = 8
+MIN_DRAWS = 8
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def make_plan(budget: int, latent_dim: int, rank: int) -> Plan:
     jacobian_cost = (rank + 1) / 2
     jacobian = jacobian_cost <= 0.6 * fitting - 24
     fitting -= jacobian * jacobian_cost
-    fit_draws = max(DRAWS, min(int(fitting / 40), 32))
+    fit_draws = max(MIN_DRAWS, min(int(fitting / 40), 32))
     fit_rounds = int(fitting / fit_draws)
     remaining -= math.ceil(components * (fit_rounds * fit_draws + jacobian * jacobian_cost))
 

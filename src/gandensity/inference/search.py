@@ -6,15 +6,18 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gandensity.inference.numerics import half_square, normal, select
+from gandensity.inference.numerics import geometric, half_square, normal, select
 from gandensity.inference.target import Target
 
-FIRST_BETA = 0.04
-LAST_BETA = 1.5
+# Ending a little colder than the posterior ranks the modes with less noise.
+FIRST_BETA, LAST_BETA = 0.04, 1.5
 FRICTION = 0.07
+# Below one, because the average curvature overstates how well the local one is known.
 METRIC_POWER = 0.75
+# The change of force across one step, relative to the speed: bold at first, then careful.
 SWERVE = (1.0, 0.35)
 MAX_STEP = 0.7
+# The p-norms that stand in for ℓ∞, first and last.
 SHARPNESS = (3.0, 100.0)
 
 
@@ -24,7 +27,7 @@ class Modes(NamedTuple):
 
 
 def search(target: Target, curvatures: Tensor, starts: Tensor, steps: int, rng: torch.Generator) -> Modes:
-    """Runs chains from `starts` (N, C, d) for `steps` evaluations each, cooling to β = 1.
+    """Runs chains from `starts` (N, C, d) for `steps` evaluations each, cooling as they go.
 
     The dynamics are Langevin's with the speed held at its thermal mean. That removes the heat of descent at
     once, so friction can be very low and a chain coasts over small barriers; and no step can blow up.
@@ -40,8 +43,7 @@ def search(target: Target, curvatures: Tensor, starts: Tensor, steps: int, rng: 
     memory = max(3.0, steps / 30)
     for index in range(1, steps):
         progress = index / (steps - 1)
-        beta = _between(FIRST_BETA, LAST_BETA, progress)
-        # A power below one, because the average curvature overstates how well the local one is known.
+        beta = geometric(FIRST_BETA, LAST_BETA, progress)
         stiffness = 1 + beta * curvatures
         scale = stiffness ** (-METRIC_POWER / 2)
         scale = scale * (scale.square() * stiffness).mean(-1, keepdim=True).rsqrt()
@@ -51,11 +53,11 @@ def search(target: Target, curvatures: Tensor, starts: Tensor, steps: int, rng: 
         velocity = torch.addcmul(velocity, (2 * FRICTION * step).sqrt(), normal(rng, *starts.shape))
         velocity = velocity * (speed / velocity.norm(dim=-1, keepdim=True).clamp_min(1e-20))
         moved = torch.addcmul(position, stride, velocity)
-        new_energy, new_gradient = target(moved, rough=True, sharpness=_between(*SHARPNESS, progress))
+        new_energy, new_gradient = target(moved, rough=True, sharpness=geometric(*SHARPNESS, progress))
 
         change = torch.add(moved - position, new_gradient - gradient, alpha=beta)
         swerve = (stride * change).norm(dim=-1, keepdim=True) / speed
-        step = (step * (_between(*SWERVE, progress) / swerve).clamp(0.1, 3) ** 0.15).clamp_max(MAX_STEP)
+        step = (step * (geometric(*SWERVE, progress) / swerve).clamp(0.1, 3) ** 0.15).clamp_max(MAX_STEP)
 
         alive = new_energy.isfinite()
         position, gradient = select(alive, moved, position), select(alive, new_gradient, gradient)
@@ -63,7 +65,3 @@ def search(target: Target, curvatures: Tensor, starts: Tensor, steps: int, rng: 
         centre = torch.lerp(centre, position, 1 / memory)
         recent = torch.lerp(recent, energy + half_square(position), 1 / memory)
     return Modes(centre, recent.nan_to_num(math.inf))
-
-
-def _between(first: float, last: float, progress: float) -> float:
-    return first * (last / first) ** progress

@@ -59,7 +59,9 @@ def survey_class(
     for batch in latents.split(decoder.batch_size):
         batch = batch.detach().requires_grad_()
         with torch.enable_grad():
-            means = decoder.rough(batch, None if label is None else torch.full_like(batch[:, 0], label, dtype=torch.long))
+            means = decoder.rough(
+                batch, None if label is None else torch.full_like(batch[:, 0], label, dtype=torch.long)
+            )
         probes = normal(rng, *means.shape) / noise.pixel_scale(means.detach())
         products.append(torch.autograd.grad(means, batch, probes)[0])
         samples.append(sketch(means.detach()))

@@ -69,7 +69,9 @@ class Target:
 
     def energy(self, positions: Tensor) -> Tensor:
         """Energies (N, C) from forward passes alone."""
-        parts = [self.noise.energy(self.images[rows, None], means)[0].flatten() for rows, means in self.means(positions)]
+        parts = [
+            self.noise.energy(self.images[rows, None], means)[0].flatten() for rows, means in self.means(positions)
+        ]
         return torch.cat(parts).view(positions.shape[:2]).nan_to_num(math.inf, math.inf, math.inf)
 
     def means(self, positions: Tensor) -> Iterator[tuple[slice, Tensor]]:

@@ -40,7 +40,9 @@ def probe(network: Network) -> None:
                 "(for StyleGAN, noise_mode='const') and turn off any dropout that ignores eval mode."
             )
         other_mates = run(torch.arange(_NUM_LATENTS // 2, 3 * _NUM_LATENTS // 2))[: _NUM_LATENTS // 2]
-        if _differ(images[_NUM_LATENTS // 2 :], other_mates, tolerance) or _differ(images[:1], run(slice(1)), tolerance):
+        if _differ(images[_NUM_LATENTS // 2 :], other_mates, tolerance) or _differ(
+            images[:1], run(slice(1)), tolerance
+        ):
             raise InputError(
                 "The generator's output for one z depends on the other latents in its batch. Give its batch "
                 "norms stored statistics (track_running_stats=True), and remove other operations across the batch."

@@ -69,7 +69,13 @@ class Job:
     """One call's generator, random numbers and count of evaluations."""
 
     def __init__(
-        self, generator: Generator, noise: Noise, method: str, seed: int, batch_size: int | None, progress: Progress | None
+        self,
+        generator: Generator,
+        noise: Noise,
+        method: str,
+        seed: int,
+        batch_size: int | None,
+        progress: Progress | None,
     ) -> None:
         self._noise, self._progress = noise, progress
         self._seed = require_integer("seed", seed, 0)
@@ -126,7 +132,9 @@ class Job:
 
     def _survey(self, label: int | None, size: int) -> ClassSurvey:
         self.setup_evaluations += size
-        return survey_class(self.decoder, self._noise, label, size, Meter(self._advance), self.rng("survey", label or 0))
+        return survey_class(
+            self.decoder, self._noise, label, size, Meter(self._advance), self.rng("survey", label or 0)
+        )
 
     def _advance(self, evaluations: float) -> None:
         self._done = min(self._done + evaluations, self._total)

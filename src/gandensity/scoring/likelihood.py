@@ -116,7 +116,10 @@ def log_likelihood(
             )
         job = Job(generator, noise, method, seed, batch_size, progress)
         if dequantise:
-            pixels = pixels + (torch.rand(pixels.shape, generator=job.rng("dequantise"), device=job.device).cpu() - 0.5) / 255
+            pixels = (
+                pixels
+                + (torch.rand(pixels.shape, generator=job.rng("dequantise"), device=job.device).cpu() - 0.5) / 255
+            )
         results = []
         for rows, target, survey, rng in job.units(pixels, pairs, estimator.survey_size, estimator.evaluations):
             estimate = estimator.estimate(target, survey, rng)

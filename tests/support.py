@@ -1,0 +1,75 @@
+"""Small models and checks that several test files use."""
+
+import math
+import os
+
+import torch
+from torch import nn
+
+import gandensity as gd
+from benchmarks.exact_models import Linear, simulate
+
+
+class ConvNet(nn.Module):
+    """A small DCGAN with non-trivial batch-norm statistics and dropout. It starts in train mode."""
+
+    latent_dim, output_range = 6, (-1, 1)
+
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.ConvTranspose2d(6, 8, 4), nn.BatchNorm2d(8), nn.ReLU(), nn.Dropout(0.3),
+            nn.ConvTranspose2d(8, 3, 4, 2, 1), nn.Tanh(),
+        )  # fmt: skip
+        norm = self.layers[1]
+        for tensor in (norm.running_mean, norm.bias):
+            nn.init.normal_(tensor, std=0.1)
+        nn.init.uniform_(norm.running_var, 0.02, 0.05)
+
+    def forward(self, z):
+        return self.layers(z[:, :, None, None])
+
+
+class Shifted(nn.Module):
+    """A linear generator whose class adds a brightness, so that p(x | label) is known exactly."""
+
+    latent_dim = 4
+
+    def __init__(self, num_classes=3, step=0.01):
+        super().__init__()
+        self.linear, self.num_classes = Linear(4, 4, condition=5, largest=0.3), num_classes
+        self.register_buffer("shifts", step * torch.arange(num_classes))
+
+    def forward(self, z, labels):
+        return self.linear(z) + self.shifts[labels].view(-1, 1, 1, 1)
+
+    def exact(self, images, sigma):
+        """(N, classes)."""
+        return torch.stack([self.linear.exact(images - shift, sigma) for shift in self.shifts], 1)
+
+
+class Payload:
+    """Unpickling this makes a folder, which shows that a file's code has run."""
+
+    def __init__(self, marker):
+        self.marker = str(marker)
+
+    def __reduce__(self):
+        return os.mkdir, (self.marker,)
+
+
+NOISE = gd.Gaussian(0.05)
+
+
+def linear_problem(count=4):
+    """A generator, images within [0, 1], and their exact log-likelihoods under NOISE."""
+    model = Linear(8, 6, condition=10, largest=0.3)
+    generator = gd.Generator(model)
+    images = simulate(generator, NOISE, count).clamp(0, 1)
+    return generator, images, model.exact(images, NOISE.sigma)
+
+
+def standard_errors_from(values, expected):
+    """How far the mean of independent `values` lies from `expected`."""
+    values = values.double()
+    return abs(values.mean().item() - expected) / (values.std().item() / math.sqrt(len(values)))

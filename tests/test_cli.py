@@ -1,0 +1,138 @@
+import json
+import re
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from support import NOISE, Shifted
+
+import gandensity as gd
+from gandensity.cli.app import main
+
+MODEL = """
+from support import Shifted
+
+def build():
+    print("loading weights")
+    return Shifted(step=0.05)
+"""
+PIXELS = np.random.default_rng(0).integers(100, 160, (4, 4, 4), dtype=np.uint8)
+LABELS = [0, 2, 1, 2]
+IMAGES = torch.from_numpy(PIXELS)[:, None] / 255
+EXACT = Shifted(step=0.05).exact(IMAGES, NOISE.sigma)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command in a folder with model.py and set.npz; returns its status, output and errors."""
+    (tmp_path / "model.py").write_text(MODEL)
+    np.savez(tmp_path / "set.npz", images=PIXELS, labels=LABELS)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", ["gandensity", *shlex.split(command)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("option", "expected", "words"),
+    [
+        ("", EXACT.exp().mean(1).log(), "equal mixture of all 3 classes"),
+        ("--label 1", EXACT[:, 1], "class 1"),
+        ("--own-labels", EXACT[range(4), LABELS], "own label"),
+        ("--own-labels --classes 2", EXACT[[1, 3], 2], "own label"),
+    ],
+)
+def test_score_as_json(run, option, expected, words):
+    status, output, _ = run(f"score model.py:build set.npz --sigma 0.05 --budget 400 --json {option}")
+    result = json.loads(output)
+    assert status == 0
+    assert result["log_likelihood"] == pytest.approx(expected.tolist(), abs=0.2)
+    assert result["mean"]["standard_error"] == pytest.approx(expected.std().item() / len(expected) ** 0.5, abs=0.2)
+    assert words in result["conditioning"]
+    assert set(gd.Likelihood.__dataclass_fields__) <= set(result)
+
+
+def test_score_table_keeps_file_names_as_text(run, tmp_path):
+    (tmp_path / "folder").mkdir()
+    Image.fromarray(PIXELS[0]).save(tmp_path / "folder" / "[red]a\x1b[2J.png")
+    _, output, _ = run("score model.py:build folder --sigma 0.05 --budget 400 --label 0")
+    bound = re.search(r"\[red\]a\\x1b\[2J\.png +(\S+)", output)[1]
+    assert float(bound) == pytest.approx(EXACT[0, 0].item(), abs=0.2)
+    assert "± n/a" in output
+
+
+def test_score_fits_the_noise_on_training_images(run):
+    _, output, _ = run("score model.py:build set.npz --train set.npz --noise laplace --budget 200 --label 0 --json")
+    fitted = gd.fit_noise(gd.Generator(Shifted(step=0.05)), IMAGES, LABELS, kind="laplace")
+    assert json.loads(output)["noise"] == {"name": "laplace", "gamma": pytest.approx(fitted.gamma)}
+
+
+def test_invert(run, tmp_path):
+    expected = gd.invert(gd.Generator(Shifted(step=0.05)), IMAGES, distance="l1", budget=200)
+    _, output, _ = run("invert model.py:build set.npz --distance l1 --budget 200 --json --grid pairs.png")
+    assert json.loads(output)["distance"] == expected.distance.tolist()
+    assert Image.open(tmp_path / "pairs.png").convert("L").getpixel((3, 3)) == PIXELS[0, 0, 0]
+    assert f"{expected.distance[0]:.4f}" in run("invert model.py:build set.npz --distance l1 --budget 200")[1]
+
+
+def test_certify(run):
+    result = json.loads(run("certify model.py:build --sigma 0.05 --budget 400 --num-images 3 --label 2 --json")[1])
+    assert result["labels"] == [2, 2, 2]
+    assert result["gap"] == pytest.approx([0, 0, 0], abs=0.3)
+    assert "Median gap" in run("certify model.py:build --noise maxnorm --gamma 90 --method paper --steps 3")[1]
+
+
+def test_inspect(run, tmp_path):
+    result = json.loads(run("inspect model.py:build --json")[1])
+    assert (result["latent_dim"], result["num_classes"], result["image_shape"]) == (4, 3, [1, 4, 4])
+    assert "deterministic" in run("inspect model.py:build --samples grid.png")[1]
+    assert Image.open(tmp_path / "grid.png").size == (8 * 66 + 2, 3 * 66 + 2)
+
+
+def test_demo_agrees_with_its_quadrature(run):
+    errors = re.findall(r"(?m)^ .* -?[\d.]+ +-?[\d.]+ +(-?[\d.]+) *$", run("demo")[1])
+    assert len(errors) == 6
+    assert max(abs(float(error)) for error in errors) < 0.4
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("score model.py:build set.npz", "give --sigma, or --train"),
+        ("score model.py:build set.npz --sigma 0.1 --train set.npz", "not --sigma with --train"),
+        ("score model.py:build set.npz --sigma 0.1 --noise laplace", "give --gamma"),
+        ("score model.py:build set.npz --sigma 0", "positive number"),
+        ("score model.py:build set.npz --sigma 0.1 --label 3", "from 0 to 2"),
+        ("score model.py:build set.npz --sigma 0.1 --label 1 --own-labels", "not both"),
+        ("score model.py:build set.npz --sigma 0.1 --classes cat", "class numbers"),
+        ("score model.py:build set.npz --sigma 0.1 --limit 0", "limit must be"),
+        ("score model.py:build absent.npz --sigma 0.1", "no file or folder"),
+        ("invert model.py:build set.npz --grid absent/a.png", "Cannot write"),
+        ("certify model.py:build --sigma 0.1 --budget 10", "budget must be"),
+        ("inspect model.py", "Name the function"),
+    ],
+)
+def test_mistakes_exit_2_with_one_message(run, command, message):
+    status, output, errors = run(command)
+    assert (status, output, errors.count("Error:")) == (2, "", 1)
+    assert message in errors
+
+
+def test_help_does_not_wait_for_pytorch():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "gandensity", "score", "--help"], capture_output=True
+    )
+    assert done.returncode == 0
+    assert b"Estimate log p(x)" in done.stdout
+    assert not re.search(rb"\| +torch\b", done.stderr)
