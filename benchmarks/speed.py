@@ -114,7 +114,7 @@ def plot(records: list[Record], path: Path) -> None:
 
 def main(argv: list[str] | None = None) -> None:
     parser = parser_for(__doc__, "speed")
-    parser.add_argument("--budgets", type=int, nargs="+", default=[200, 300, 400, 500, 650, 800, 1200, 2000])
+    parser.add_argument("--budgets", type=int, nargs="+", default=[200, 300, 400, 500, 650, 800, 1200, 2000, 2500])
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--paper-steps", type=int, help="shorten the baseline, to try the benchmark out")
     arguments = parser.parse_args(argv)

@@ -144,7 +144,9 @@ class _LateBias(nn.Module):
         self.layer._parameters = {"weight": layer._parameters["weight"], "bias": None}
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.layer(features).add_(self.bias)
+        output = self.layer(features)
+        # Spread over one image first: broadcasting a few channels-last values is slow.
+        return output.add_(torch.empty_like(output[:1]).copy_(self.bias))
 
 
 def _reshape_convolutions(network: Network) -> None:

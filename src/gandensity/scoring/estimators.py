@@ -8,7 +8,8 @@ from gandensity.inference.paper import PaperEstimator
 from gandensity.inference.plan import MIN_BUDGET
 from gandensity.scoring.job import require_method
 
-DEFAULT_BUDGET = 3000
+# A sixteenth of the paper's evaluations, and enough for the fit to afford a Jacobian of 512 latents.
+DEFAULT_BUDGET = 2500
 MAX_BUDGET = 100_000_000
 
 

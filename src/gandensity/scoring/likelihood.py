@@ -80,7 +80,7 @@ def log_likelihood(
         labels: One class for all images or one for each, giving p(x | label). With None, a conditional
             generator gives the equal mixture of its classes.
         noise: The observation model p(x | G(z)).
-        budget: The default method's cap on generator evaluations per image and class; 200 or more, default 3,000.
+        budget: The default method's cap on generator evaluations per image and class; 200 or more, default 2,500.
         method: "fast", or "paper" for the paper's protocol.
         seed: The same inputs, settings, seed and device give the same numbers.
         steps: The paper method's number of temperatures, default 500.
