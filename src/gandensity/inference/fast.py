@@ -14,7 +14,7 @@ from torch import Tensor
 from gandensity.inference.annealing import Annealed, FrozenSteps, anneal
 from gandensity.inference.bridge import KERNEL, Bridge, tune_step
 from gandensity.inference.estimate import Estimate, chains_disagree, weight_spread
-from gandensity.inference.fitting import fit_gaussians, informed_rank
+from gandensity.inference.fitting import MAX_RANK, fit_gaussians
 from gandensity.inference.gaussians import Gaussians
 from gandensity.inference.kernel import start_chains
 from gandensity.inference.numerics import half_square, log_mean_exp, take_chains
@@ -93,15 +93,16 @@ class FastEstimator:
 
     def _forward(self, target: Target, survey: Survey, rng: torch.Generator) -> _Forward:
         target, curvatures = replace(target, basis=survey.basis), survey.curvatures
-        plan = make_plan(self.budget, self.latent_dim, informed_rank(curvatures))
+        rank = min(survey.rank, MAX_RANK)
+        plan = make_plan(self.budget, self.latent_dim, rank)
         starts = target.from_latents(survey.spread_starts(target.images, plan.search_chains))
-        modes = search(target, curvatures, starts, plan.search_steps, rng)
+        modes = search(target, curvatures, starts, plan.search_steps, survey.rank, rng)
 
         energies, ranked = modes.energies.topk(plan.components, largest=False)
         ranked = torch.where(energies <= energies[:, :1] + _CONTENDER_MARGIN, ranked, ranked[:, :1])
         mixture = fit_gaussians(
             target, curvatures, take_chains(modes.centres, ranked),
-            rounds=plan.fit_rounds, draws=plan.fit_draws, jacobian=plan.jacobian, rng=rng,
+            rank=rank, rounds=plan.fit_rounds, draws=plan.fit_draws, jacobian=plan.jacobian, rng=rng,
         )  # fmt: skip
 
         bridge = Bridge(target, mixture)

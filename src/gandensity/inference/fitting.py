@@ -15,8 +15,6 @@ from gandensity.inference.numerics import normal, select, sketch, symmetric_eige
 from gandensity.inference.target import Target
 
 MAX_RANK = 512
-# Along a direction with less curvature than this, the posterior is nearly the prior.
-FLAT_CURVATURE = 0.1
 START_STIFFNESS = 0.4
 # How far one round moves the covariance, the scale of the flat directions, and the mean.
 MATCH_RATE, TAIL_RATE, MEAN_RATE = 1.5, 0.04, 0.8
@@ -30,27 +28,22 @@ JACOBIAN_STEP = 0.5
 SHARPNESS = 100.0
 
 
-def informed_rank(curvatures: Tensor) -> int:
-    """How many leading directions get a full covariance."""
-    return min(max(int((curvatures > FLAT_CURVATURE).sum(-1).max()), min(curvatures.shape[-1], 32)), MAX_RANK)
-
-
 def fit_gaussians(
     target: Target,
     curvatures: Tensor,
     centres: Tensor,
     *,
+    rank: int,
     rounds: int,
     draws: int,
     jacobian: bool,
     rng: torch.Generator,
 ) -> Gaussians:
-    """Fits one Gaussian from each of `centres` (N, K, d).
+    """Fits one Gaussian from each of `centres` (N, K, d), with a full covariance in the first `rank` coordinates.
 
     Each costs `rounds * draws` evaluations, and (rank + 1) / 2 more with `jacobian`.
     """
     count, components, size = centres.shape
-    rank = informed_rank(curvatures)
     # Starts wide, since matching shrinks a direction much faster than it widens one.
     scales = (1 + START_STIFFNESS * curvatures[..., :rank]).rsqrt().expand(count, components, rank)
     fit = Gaussians(centres[:, :, None], torch.diag_embed(scales), centres.new_ones(count, components, 1, 1))

@@ -26,19 +26,29 @@ class Modes(NamedTuple):
     energies: Tensor  # (N, C); its recent mean of -log p(x | z) + ½‖z‖²
 
 
-def search(target: Target, curvatures: Tensor, starts: Tensor, steps: int, rng: torch.Generator) -> Modes:
+def search(target: Target, curvatures: Tensor, starts: Tensor, steps: int, rank: int, rng: torch.Generator) -> Modes:
     """Runs chains from `starts` (N, C, d) for `steps` evaluations each, cooling as they go.
 
     The dynamics are Langevin's with the speed held at its thermal mean. That removes the heat of descent at
     once, so friction can be very low and a chain coasts over small barriers; and no step can blow up.
     Each chain's step is steered by how far the force swerves across it, which needs no energy and so
     works in low precision.
+
+    Only the first `rank` coordinates move. The flat rest would soak up the cooling and blur the modes' ranking,
+    so they are held at their typical length, which a normalised latent needs.
     """
+    starts, flat, curvatures = starts[..., :rank], starts[..., rank:], curvatures[..., :rank]
+    flat = torch.nn.functional.normalize(flat, dim=-1) * math.sqrt(flat.shape[-1])
+
+    def evaluate(position: Tensor, sharpness: float) -> tuple[Tensor, Tensor]:
+        energy, gradient = target(torch.cat([position, flat], -1), rough=True, sharpness=sharpness)
+        return energy, gradient[..., :rank]
+
     speed = math.sqrt(starts.shape[-1])
     position, centre = starts, starts
     velocity = normal(rng, *starts.shape)
     step = torch.full_like(starts[..., :1], 0.2)
-    energy, gradient = target(position, rough=True, sharpness=SHARPNESS[0])
+    energy, gradient = evaluate(position, SHARPNESS[0])
     recent = energy + half_square(position)
     memory = max(3.0, steps / 30)
     for index in range(1, steps):
@@ -53,7 +63,7 @@ def search(target: Target, curvatures: Tensor, starts: Tensor, steps: int, rng: 
         velocity = torch.addcmul(velocity, (2 * FRICTION * step).sqrt(), normal(rng, *starts.shape))
         velocity = velocity * (speed / velocity.norm(dim=-1, keepdim=True).clamp_min(1e-20))
         moved = torch.addcmul(position, stride, velocity)
-        new_energy, new_gradient = target(moved, rough=True, sharpness=geometric(*SHARPNESS, progress))
+        new_energy, new_gradient = evaluate(moved, geometric(*SHARPNESS, progress))
 
         change = torch.add(moved - position, new_gradient - gradient, alpha=beta)
         swerve = (stride * change).norm(dim=-1, keepdim=True) / speed
@@ -64,4 +74,4 @@ def search(target: Target, curvatures: Tensor, starts: Tensor, steps: int, rng: 
         velocity, energy = select(alive, velocity, -velocity), torch.where(alive, new_energy, energy)
         centre = torch.lerp(centre, position, 1 / memory)
         recent = torch.lerp(recent, energy + half_square(position), 1 / memory)
-    return Modes(centre, recent.nan_to_num(math.inf))
+    return Modes(torch.cat([centre, torch.zeros_like(flat)], -1), recent.nan_to_num(math.inf))

@@ -13,6 +13,9 @@ from gandensity.inference.target import Decoder, Meter
 
 # The share of the bank, nearest first, from which an image's starts are spread out.
 _POOL_SHARE = 1 / 24
+# Along a direction with less curvature than this, the posterior is nearly the prior.
+_FLAT_CURVATURE = 0.1
+_LEAST_RANK = 32
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,12 @@ class Survey:
     def curvatures(self) -> Tensor:
         """(N, 1, d)."""
         return self._per_image([survey.curvatures[None] for survey in self.classes])
+
+    @property
+    def rank(self) -> int:
+        """How many leading directions an image can inform."""
+        curvatures = self.curvatures
+        return max(int((curvatures > _FLAT_CURVATURE).sum(-1).max()), min(curvatures.shape[-1], _LEAST_RANK))
 
     @property
     def basis(self) -> Tensor:
