@@ -4,6 +4,7 @@ import math
 import os
 
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
 
 import gandensity as gd
@@ -73,3 +74,27 @@ def standard_errors_from(values, expected):
     """How far the mean of independent `values` lies from `expected`."""
     values = values.double()
     return abs(values.mean().item() - expected) / (values.std().item() / math.sqrt(len(values)))
+
+
+def logged(folder):
+    """What TensorBoard would show for a log folder."""
+    return EventAccumulator(str(folder), size_guidance={"scalars": 0, "histograms": 0}).Reload()
+
+
+def squares(count=24, side=8, channels=1):
+    """Noisy images whose class, 0 or 1, is their brightness; and those classes."""
+    labels = torch.arange(count) % 2
+    noise = torch.rand(count, channels, side, side, generator=torch.Generator().manual_seed(0))
+    return 0.1 + 0.6 * labels.view(-1, 1, 1, 1) + 0.2 * noise, labels
+
+
+def tiny_recipe(**changes):
+    tiny = {
+        "steps": 8,
+        "checkpoint_every": 2,
+        "width": 2,
+        "latent_dim": 3,
+        "batch_size": 10,
+        "discriminator_updates": 2,
+    }
+    return gd.Recipe(**tiny | changes)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks import certification, inversion, looseness, speed
+from benchmarks import certification, inversion, looseness, speed, training
 
 
 @pytest.mark.parametrize(
@@ -35,3 +35,8 @@ def test_a_match_must_hold_at_every_larger_budget_and_against_the_higher_baselin
     assert speed.first_to_match(record)["budget"] == 300
     assert speed.first_to_match(record | {"reference": [4.0, 4.0]})["budget"] == 400
     assert speed.first_to_match(record | {"reference": [7.0, 7.0]}) is None
+
+
+def test_training_benchmark(capsys):
+    training.main(["--widths", "2", "--rounds", "1"])
+    assert "Monitor's share" in capsys.readouterr().out

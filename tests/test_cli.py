@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import NOISE, Shifted
+from support import NOISE, Shifted, squares
 
 import gandensity as gd
 from gandensity.cli.app import main
@@ -31,6 +31,7 @@ def run(tmp_path, monkeypatch, capsys):
     """Runs a command in a folder with model.py and set.npz; returns its status, output and errors."""
     (tmp_path / "model.py").write_text(MODEL)
     np.savez(tmp_path / "set.npz", images=PIXELS, labels=LABELS)
+    np.savez(tmp_path / "squares.npz", *squares())
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "200")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
@@ -106,6 +107,27 @@ def test_demo_agrees_with_its_quadrature(run):
     assert max(abs(float(error)) for error in errors) < 0.4
 
 
+TRAIN = "train squares.npz --out run --steps 4 --checkpoint-every 1 --width 2 --latent-dim 3 --batch-size 8"
+
+
+def test_train_then_report_and_score(run):
+    options = (
+        "--preset quick --loss wgan --no-clip --conditional --held-out squares.npz --held-out-limit 2 --budget 200"
+    )
+    result = json.loads(run(f"{TRAIN} {options} --json")[1])
+    settings = result["settings"]
+    assert (settings["loss"], settings["clip"], settings["averaging"], settings["num_classes"]) == (
+        "wgan",
+        None,
+        0.99,
+        2,
+    )
+    assert result["held_out"]["sigma"] == pytest.approx(0.3, abs=0.02)  # the untrained generator is mid-grey
+    assert json.loads(run("report run --json")[1]) == result
+    assert "Highest held-out" in run("report run")[1]
+    assert json.loads(run("inspect run/generator.safetensors --json")[1])["num_classes"] == 2
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -121,6 +143,11 @@ def test_demo_agrees_with_its_quadrature(run):
         ("invert model.py:build set.npz --grid absent/a.png", "Cannot write"),
         ("certify model.py:build --sigma 0.1 --budget 10", "budget must be"),
         ("inspect model.py", "Name the function"),
+        (f"{TRAIN} --clip 0.1 --no-clip", "not both"),
+        (f"{TRAIN} --sigma 0.1", "Add --held-out"),
+        (f"{TRAIN} --held-out set.npz", "8×8 images"),
+        (f"{TRAIN} --loss lsgan --no-clip --learning-rate 1000", "diverged"),
+        ("report .", "not a run folder"),
     ],
 )
 def test_mistakes_exit_2_with_one_message(run, command, message):

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import NOISE, ConvNet, Shifted
+from support import NOISE, ConvNet, Shifted, squares, tiny_recipe
 
 import gandensity as gd
 from benchmarks.exact_models import NOISES, Curved, quadrature, simulate
@@ -39,3 +39,10 @@ def test_half_precision_convolutions_and_settings_restored(device):
     assert (gd.invert(generator, generator(latents)).latents - latents.cpu()).abs().max() < 0.05
     assert abs(gd.certify(generator, noise=NOISE).median_gap) < 0.5
     assert torch.backends.cudnn.conv.fp32_precision == precision
+
+
+def test_training_resumes_and_its_checkpoints_open_on_the_cpu(device, tmp_path):
+    for steps in (4, 8):
+        summary = gd.train(*squares(), out=tmp_path, recipe=tiny_recipe(steps=steps, conditional=True), device=device)
+    assert [checkpoint.step for checkpoint in summary.checkpoints] == [2, 4, 6, 8]
+    assert gd.load_generator(summary.generator).device.type == "cpu"

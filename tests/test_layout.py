@@ -3,7 +3,17 @@ from pathlib import Path
 
 import gandensity as gd
 
-LAYERS = [{"cli"}, {"workflows"}, {"scoring"}, {"models", "data"}, {"inference"}]
+LAYERS = [
+    {"cli"},
+    {"workflows"},
+    {"reporting"},
+    {"training"},
+    {"evaluation"},
+    {"scoring"},
+    {"runs"},
+    {"models", "data"},
+    {"inference"},
+]
 
 
 def test_imports_point_one_way():

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gandensity.models.generator import Generator as Generator
     from gandensity.models.loading import load_generator as load_generator
     from gandensity.models.priors import Uniform as Uniform
+    from gandensity.reporting.training_summary import TrainingSummary as TrainingSummary
     from gandensity.scoring.certification import Certificate as Certificate
     from gandensity.scoring.certification import certify as certify
     from gandensity.scoring.inversion import Inversion as Inversion
@@ -22,6 +23,18 @@ if TYPE_CHECKING:
     from gandensity.scoring.inversion import invert as invert
     from gandensity.scoring.likelihood import Likelihood as Likelihood
     from gandensity.scoring.likelihood import log_likelihood as log_likelihood
+    from gandensity.training.callback import LeGANCallback as LeGANCallback
+    from gandensity.training.clipping import clip_weights as clip_weights
+    from gandensity.training.distributions import RunningGaussian as RunningGaussian
+    from gandensity.training.measures import LeGAN as LeGAN
+    from gandensity.training.measures import legan as legan
+    from gandensity.training.metric import LeGANMetric as LeGANMetric
+    from gandensity.training.monitor import LeGANMonitor as LeGANMonitor
+    from gandensity.training.recipe import Recipe as Recipe
+    from gandensity.workflows.held_out import score_checkpoints as score_checkpoints
+    from gandensity.workflows.training import DivergenceError as DivergenceError
+    from gandensity.workflows.training import train as train
+    from gandensity.workflows.training import training_report as training_report
 
 __version__ = "0.1.0"
 
@@ -36,10 +49,21 @@ _PUBLIC = {
     "scoring.certification": ("Certificate", "certify"),
     "scoring.inversion": ("Inversion", "fit_noise", "invert"),
     "scoring.likelihood": ("Likelihood", "log_likelihood"),
+    "reporting.training_summary": ("TrainingSummary",),
+    "training.callback": ("LeGANCallback",),
+    "training.clipping": ("clip_weights",),
+    "training.distributions": ("RunningGaussian",),
+    "training.measures": ("LeGAN", "legan"),
+    "training.metric": ("LeGANMetric",),
+    "training.monitor": ("LeGANMonitor",),
+    "training.recipe": ("Recipe",),
+    "workflows.held_out": ("score_checkpoints",),
+    "workflows.training": ("DivergenceError", "train", "training_report"),
 }
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
 
-__all__ = sorted(_HOMES)
+# Without the names that need an extra, so that `import *` and help() work in any install.
+__all__ = sorted(_HOMES.keys() - {"LeGANCallback", "LeGANMetric"})
 
 
 def __getattr__(name: str) -> Any:

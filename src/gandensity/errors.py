@@ -1,4 +1,7 @@
-"""The one exception that stands for a user's mistake."""
+"""The exception that stands for a user's mistake, and the checks that raise it."""
+
+import math
+from collections.abc import Sequence
 
 
 class InputError(ValueError):
@@ -13,6 +16,30 @@ def require_integer(name: str, value: object, minimum: int, maximum: int | None 
         allowed = f"of at least {minimum:,}" if maximum is None else f"from {minimum:,} to {maximum:,}"
         raise InputError(f"{name} must be a whole number {allowed}, not {value!r}.")
     return number
+
+
+def require_number(name: str, value: object, minimum: float, maximum: float) -> float:
+    """Returns `value` as a float, or refuses it by name."""
+    try:
+        number = math.nan if isinstance(value, bool) else float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        number = math.nan
+    if not minimum <= number <= maximum:
+        raise InputError(f"{name} must be a number from {minimum:g} to {maximum:g}, not {value!r}.")
+    return number
+
+
+def require_choice(name: str, value: object, choices: Sequence[str]) -> str:
+    if value not in choices:
+        raise InputError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+    return str(value)
+
+
+def require_known_version(path: object, version: object, latest: int) -> None:
+    if version not in range(1, latest + 1):
+        raise InputError(
+            f"{path} has format version {version!r}, and this release reads up to {latest}. Upgrade gandensity."
+        )
 
 
 def describe(error: BaseException) -> str:

@@ -9,6 +9,7 @@ import typer
 
 import gandensity as gd
 from gandensity.cli import options as opt
+from gandensity.cli import training
 from gandensity.errors import InputError
 
 app = typer.Typer(
@@ -261,6 +262,10 @@ def certify(
         )
     else:
         views.show_certificate(result, {"Method": method, "Noise": output.noise_text(observation)})
+
+
+app.command()(training.train)
+app.command()(training.report)
 
 
 def main() -> None:

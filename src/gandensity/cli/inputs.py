@@ -12,12 +12,15 @@ import gandensity as gd
 from gandensity.errors import InputError
 
 
-def open_generator(model: str, device: str | None, threads: int | None, **declared: Any) -> gd.Generator:
+def prepare_device(device: str | None, threads: int | None) -> str | None:
+    """Sets the CPU's threads. Returns the device asked for, or else CUDA if there is one."""
     if threads is not None:
         torch.set_num_threads(threads)
-    if device is None and torch.cuda.is_available():
-        device = "cuda"
-    return gd.load_generator(model, device=device, **declared)
+    return "cuda" if device is None and torch.cuda.is_available() else device
+
+
+def open_generator(model: str, device: str | None, threads: int | None, **declared: Any) -> gd.Generator:
+    return gd.load_generator(model, device=prepare_device(device, threads), **declared)
 
 
 def parse_classes(text: str | None) -> list[int] | None:

@@ -27,7 +27,12 @@ class Distance(StrEnum):
 
 _MODEL, _IMAGES, _NOISE, _RUN = "Model", "Images", "Noise", "Run"
 
-Model = Annotated[str, Argument(metavar="MODEL", help="file.py:factory, or a torch.export file.", show_default=False)]
+Model = Annotated[
+    str,
+    Argument(
+        metavar="MODEL", help="file.py:factory, a torch.export file, or a checkpoint from train.", show_default=False
+    ),
+]
 LatentDim = Annotated[int | None, Option(help="The size of z, if the model does not say.", rich_help_panel=_MODEL)]
 NumClasses = Annotated[int | None, Option(help="Its number of classes, if it does not say.", rich_help_panel=_MODEL)]
 OutputRange = Annotated[

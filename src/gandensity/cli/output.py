@@ -6,8 +6,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -107,6 +108,10 @@ def _to_json(value: Any) -> Any:
         return _to_json(value.tolist())
     if isinstance(value, Noise):
         return {"name": value.name, **vars(value)}
+    if isinstance(value, Path):
+        return str(value)
+    if is_dataclass(value):
+        return _to_json(vars(value))
     if hasattr(value, "_asdict"):
         return _to_json(value._asdict())
     if isinstance(value, dict):

@@ -1,5 +1,6 @@
 """Saves images as one picture."""
 
+import io
 from pathlib import Path
 
 import torch
@@ -19,8 +20,8 @@ def to_rgb_bytes(images: Tensor) -> Tensor:
     return colour.permute(0, 2, 3, 1).contiguous()
 
 
-def save_grid(images: Tensor, columns: int, path: Path) -> None:
-    """Writes (N, C, H, W) images row by row on white. Small ones are enlarged."""
+def _sheet(images: Tensor, columns: int) -> Image.Image:
+    """(N, C, H, W) images row by row on white. Small ones are enlarged."""
     tiles = to_rgb_bytes(images)
     zoom = max(1, _LEAST_TILE // tiles.shape[2])
     height, width = (zoom * side for side in tiles.shape[1:3])
@@ -30,8 +31,18 @@ def save_grid(images: Tensor, columns: int, path: Path) -> None:
         row, column = divmod(index, columns)
         picture = Image.fromarray(tile.numpy()).resize((width, height), Image.Resampling.NEAREST)
         sheet.paste(picture, (_GAP + column * (width + _GAP), _GAP + row * (height + _GAP)))
+    return sheet
+
+
+def grid_as_png(images: Tensor, columns: int) -> bytes:
+    file = io.BytesIO()
+    _sheet(images, columns).save(file, "PNG")
+    return file.getvalue()
+
+
+def save_grid(images: Tensor, columns: int, path: Path) -> None:
     try:
-        sheet.save(path)
+        _sheet(images, columns).save(path)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot write {path} ({describe(error)}). Give a .png path in a writable folder.") from error
 

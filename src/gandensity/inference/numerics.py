@@ -2,9 +2,11 @@
 
 import functools
 import math
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -32,6 +34,12 @@ def log_mean_exp(values: Tensor, dim: int = -1) -> Tensor:
 def geometric(first: float, last: float, progress: float) -> float:
     """Runs from `first` to `last` by equal factors, as `progress` runs from 0 to 1."""
     return first * (last / first) ** progress
+
+
+def random_stream(seed: int, purpose: str, index: int = 0, device: torch.device | str = "cpu") -> torch.Generator:
+    """Independent random numbers for each seed, purpose and index."""
+    key = np.random.SeedSequence(seed, spawn_key=(zlib.crc32(purpose.encode()), index))
+    return torch.Generator(device).manual_seed(int(key.generate_state(1, np.uint64)[0]))
 
 
 def normal(rng: torch.Generator, *shape: int) -> Tensor:

@@ -39,10 +39,14 @@ def roughen(network: Network, tolerated_error: float) -> Network:
     """
     owner = owner_of(network.model)
     convolves = owner is not None and any(isinstance(part, _CONVOLUTIONS) for part in owner.modules())
-    native = network.declared.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    if convolves and native and tolerated_error > 0:
+    if convolves and has_native_bfloat16(network.declared.device) and tolerated_error > 0:
         return _checked(network, lambda _: None, torch.bfloat16, tolerated_error)
     return network
+
+
+def has_native_bfloat16(device: torch.device) -> bool:
+    """Whether this is a CPU with bfloat16 instructions. Without them the format is slower than float32."""
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def batch_size(network: Network) -> int:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gandensity.errors import InputError, describe, require_integer
+from gandensity.labels import parse_labels
 from gandensity.models.isolation import Model, own_autograd, owner_of, tensors_of
 from gandensity.models.network import Declaration, LabelFormat, Network, connect
 from gandensity.models.priors import Prior, parse_prior
@@ -81,7 +82,7 @@ class Generator:
             num_classes=require_integer("num_classes", setting("num_classes", num_classes, 0), 0),
             output_range=parse_range("output_range", setting("output_range", output_range, (0, 1))),
             prior=parse_prior(setting("prior", prior, "normal")),
-            device=_resolve_device(device, model),
+            device=_own_device(model) if device is None else resolve_device(device),
             label_format=label_format,
             image_shape=None if image_shape is None else tuple(image_shape),
         )
@@ -127,23 +128,7 @@ class Generator:
         """
         if labels is None or not self.num_classes:
             return None
-        expected = f"Labels must be whole numbers from 0 to {self.num_classes - 1}"
-        try:
-            values = (labels.detach() if isinstance(labels, Tensor) else torch.tensor(labels)).cpu().double()
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise InputError(f"{expected} ({describe(error)}).") from error
-        is_one_hot = values.shape == (count, self.num_classes) and bool(((values == 0) | (values == 1)).all())
-        if is_one_hot and (values.sum(1) == 1).all():
-            values = values.argmax(1)
-        values = values.expand(count) if values.dim() == 0 else values
-        if values.shape not in ((count,), (count, 1)):
-            raise InputError(
-                f"Labels shaped {tuple(values.shape)} do not fit {count} images. Give one for all, or one for each."
-            )
-        wrong = values[(values != values.round()) | (values < 0) | (values >= self.num_classes)]
-        if len(wrong):
-            raise InputError(f"{expected}, the generator's classes, but one is {wrong[0].item():g}.")
-        return values.flatten().long()
+        return parse_labels(labels, count, self.num_classes)
 
     def __repr__(self) -> str:
         return (
@@ -161,11 +146,13 @@ class Generator:
         return [(tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version) for tensor in tensors]
 
 
-def _resolve_device(requested: str | torch.device | None, model: Model) -> torch.device:
-    if requested is None:
-        owner = owner_of(model)
-        weight = None if owner is None else next(tensors_of(owner), None)
-        return torch.device("cpu") if weight is None else weight.device
+def _own_device(model: Model) -> torch.device:
+    owner = owner_of(model)
+    weight = None if owner is None else next(tensors_of(owner), None)
+    return torch.device("cpu") if weight is None else weight.device
+
+
+def resolve_device(requested: str | torch.device) -> torch.device:
     try:
         return torch.empty(0, device=requested).device
     except (RuntimeError, AssertionError, ImportError) as error:

@@ -1,4 +1,4 @@
-"""Opens a generator from a `file.py:factory` or a `torch.export` file."""
+"""Opens a generator from a `file.py:factory`, a `torch.export` file or one of our own checkpoints."""
 
 import hashlib
 import importlib.util
@@ -16,6 +16,7 @@ from gandensity.models.generator import Generator
 from gandensity.models.isolation import own_autograd
 from gandensity.models.network import LabelFormat
 from gandensity.models.priors import Prior
+from gandensity.models.saved import read_saved
 
 _FACTORY_EXAMPLE = """\
     def build():
@@ -40,7 +41,8 @@ def load_generator(
 
     Args:
         source: "file.py:factory", which runs that Python file and calls `factory()` for a module,
-            function or `Generator`; or the path of a `torch.export` file, from which no code is run.
+            function or `Generator`; or the path of a `torch.export` file or of a checkpoint from `train`,
+            from which no code is run.
     """
     text = os.fspath(source)
     file, _, factory = text.rpartition(":")
@@ -61,16 +63,20 @@ def load_generator(
 def _existing(name: str) -> Path:
     path = Path(name).expanduser()
     if not path.is_file():
-        raise InputError(f"There is no model file at {path}. Give file.py:factory, or a torch.export file.")
+        raise InputError(
+            f"There is no model file at {path}. Give file.py:factory, a torch.export file or our .safetensors."
+        )
     return path
 
 
 def _read_checkpoint(path: Path, num_classes: int | None) -> torch.nn.Module:
     if path.suffix == ".py":
         raise InputError(f"Name the function that builds the model, as in {path}:build.")
+    if path.suffix.lower() == ".safetensors" and (saved := read_saved(path)) is not None:
+        return saved
     if not is_exported(path):
         raise InputError(
-            f"{path} is not a torch.export file, and weights alone do not say how to run them. "
+            f"{path} is neither a torch.export file nor our own, and weights alone do not say how to run them. "
             f"Write a function like this in model.py, and pass model.py:build.\n\n{_FACTORY_EXAMPLE}"
         )
     module = read_exported(path)

@@ -1,18 +1,16 @@
 """Cuts (image, class) pairs into work units, and sets each up for an estimator."""
 
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from gandensity.errors import InputError, require_integer
+from gandensity.errors import InputError, require_choice, require_integer
 from gandensity.inference.noise import Noise
-from gandensity.inference.numerics import full_precision
+from gandensity.inference.numerics import full_precision, random_stream
 from gandensity.inference.survey import ClassSurvey, Survey, survey_class
 from gandensity.inference.target import Decoder, Meter, Target
 from gandensity.models import acceleration
@@ -94,9 +92,7 @@ class Job:
         self.decoder = Decoder(exact.pixels, rough.pixels, generator.latent_dim, batch_size)
 
     def rng(self, purpose: str, index: int = 0) -> torch.Generator:
-        """An independent stream for each purpose and index."""
-        key = np.random.SeedSequence(self._seed, spawn_key=(zlib.crc32(purpose.encode()), index))
-        return torch.Generator(self.device).manual_seed(int(key.generate_state(1, np.uint64)[0]))
+        return random_stream(self._seed, purpose, index, self.device)
 
     def decode(self, coordinates: Tensor, labels: Tensor | None) -> Tensor:
         """Flat images (N, D), batch by batch."""
@@ -165,5 +161,4 @@ def require_generator(generator: object) -> None:
 
 
 def require_method(method: str) -> None:
-    if method not in METHODS:
-        raise InputError(f"method must be 'fast' or 'paper', not {method!r}.")
+    require_choice("method", method, METHODS)

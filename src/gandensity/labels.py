@@ -1,0 +1,29 @@
+"""Class labels, as users give them."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gandensity.errors import InputError, describe
+
+
+def parse_labels(labels: Any, count: int, num_classes: int) -> Tensor:
+    """Class indices (count,) on the CPU, from one label, one per image, or one-hot rows."""
+    expected = f"Labels must be whole numbers from 0 to {num_classes - 1}"
+    try:
+        values = (labels.detach() if isinstance(labels, Tensor) else torch.tensor(labels)).cpu().double()
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{expected} ({describe(error)}).") from error
+    is_one_hot = values.shape == (count, num_classes) and bool(((values == 0) | (values == 1)).all())
+    if is_one_hot and (values.sum(1) == 1).all():
+        values = values.argmax(1)
+    values = values.expand(count) if values.dim() == 0 else values
+    if values.shape not in ((count,), (count, 1)):
+        raise InputError(
+            f"Labels shaped {tuple(values.shape)} do not fit {count} images. Give one for all, or one for each."
+        )
+    wrong = values[(values != values.round()) | (values < 0) | (values >= num_classes)]
+    if len(wrong):
+        raise InputError(f"{expected}, the generator's classes, but one is {wrong[0].item():g}.")
+    return values.flatten().long()

@@ -1,0 +1,1 @@
+"""Summaries, figures and pages, drawn from a run folder alone."""

@@ -1,0 +1,1 @@
+"""Run folders: versioned, written atomically, and safe to resume."""
