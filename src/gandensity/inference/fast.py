@@ -26,9 +26,10 @@ from gandensity.inference.target import Target
 # A mode this many nats behind the best gives its Gaussian to the best.
 _CONTENDER_MARGIN = 8.0
 
-# Both in nats, and calibrated with benchmarks/looseness.py.
-_SAME_MODE_MARGIN = 50.0
-_LOOSE_SPREAD = 5.0
+# An estimate is loose if the searches' spread times the best one's isolation passes the first, or the bridge's own
+# spread the second. Both are in nats, and calibrated with benchmarks/looseness.py.
+_LOOSE_SEARCH = 200.0
+_LOOSE_BRIDGE = 10.0
 
 # The reverse run to the prior: its share of the budget, and of the averaged weight.
 _FALLBACK_BUDGET = 0.25
@@ -66,10 +67,10 @@ class FastEstimator:
     def estimate(self, target: Target, survey: Survey | None, rng: torch.Generator) -> Estimate:
         assert survey is not None
         forward = self._forward(target, survey, rng)
-        log_weights = forward.run.log_weights
-        loose = _found_only_once(forward.modes, forward.mixture) | chains_disagree(log_weights, _LOOSE_SPREAD)
-        log_conditionals = -forward.bridge.energy(forward.run.state)
-        return Estimate(log_weights, log_conditionals, weight_spread(forward.modes.energies), loose)
+        log_weights, spread = forward.run.log_weights, weight_spread(forward.modes.energies)
+        unconfirmed = spread * _isolation(forward.modes, forward.mixture) > _LOOSE_SEARCH
+        loose = unconfirmed | chains_disagree(log_weights, _LOOSE_BRIDGE)
+        return Estimate(log_weights, -forward.bridge.energy(forward.run.state), spread, loose)
 
     def bracket(
         self, target: Target, survey: Survey | None, true_latents: Tensor, rng: torch.Generator
@@ -111,13 +112,15 @@ class FastEstimator:
         return _Forward(target, modes, mixture, bridge, step, run)
 
 
-def _found_only_once(modes: Modes, mixture: Gaussians) -> Tensor:
-    """Whether no second search ended at the best mode. Then more searches would probably find better ones."""
+def _isolation(modes: Modes, mixture: Gaussians) -> Tensor:
+    """The squared distance from the best search to its nearest neighbour; 1 for two draws from the fitted Gaussian.
+
+    If the best mode was found only once, more searches would probably find better ones.
+    """
     ranked = take_chains(modes.centres, modes.energies.argsort(1))
     best = mixture.take(torch.zeros_like(modes.energies[:, :1], dtype=torch.long))
     offsets = best.inverse().stretch((ranked[:, 1:] - ranked[:, :1])[:, None])[:, 0, :, : best.rank]
-    # Two draws from the Gaussian itself are `rank` nats apart on average.
-    return half_square(offsets).amin(1) > best.rank + _SAME_MODE_MARGIN
+    return half_square(offsets).amin(1) / best.rank
 
 
 def _reverse_to_prior(

@@ -100,7 +100,8 @@ def _mean_of_convolution(layer: nn.Conv2d, features: Tensor) -> Tensor:
         return torch.eye(side + 2, device=features.device, dtype=features.dtype)[1:-1].unfold(1, 4, 2).mean(1).T
 
     weights = shares(features.shape[2]).T @ layer.weight @ shares(features.shape[3])
-    return nn.functional.linear(*(part.permute(0, 2, 3, 1).flatten(1) for part in (features, weights)), layer.bias)
+    features, weights = (part.permute(0, 2, 3, 1).flatten(1) for part in (features, weights))
+    return nn.functional.linear(features, weights, layer.bias)
 
 
 def _normalised(channels: int) -> tuple[nn.Module, nn.Module]:

@@ -23,8 +23,10 @@ def line_chart(steps: Sequence[float], lines: Mapping[str, Sequence[Mean]], ylab
         axes.fill_between(steps, values - errors, values + errors, color=colour, alpha=0.2, linewidth=0)
     low, high = axes.get_ylim()
     if symlog and high - low > 100:
-        axes.set_yscale("symlog")
+        axes.set_yscale("symlog", linthresh=10)
+        axes.yaxis.set_major_formatter("{x:g}")
         axes.autoscale()
+    axes.locator_params(axis="x", nbins=5)
     axes.set(xlabel="generator updates", ylabel=ylabel)
     axes.set_xlim(left=0)
     if len(lines) > 1:

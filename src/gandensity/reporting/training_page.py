@@ -54,7 +54,7 @@ def _held_out_charts(summary: TrainingSummary) -> list[_Chart]:
     points = {row.step: row.held_out_less_best for row in summary.checkpoints if row.held_out_less_best is not None}
     if not points:
         return []
-    chart = figures.line_chart(list(points), {"": list(points.values())}, "nats, less the best checkpoint's")
+    chart = figures.line_chart(list(points), {"": list(points.values())}, "nats, less the best's", symlog=True)
     return [_Chart("Held-out log p(x)", "Lower bounds at one noise scale. Higher is better.", _embed(chart))]
 
 
@@ -78,28 +78,13 @@ def _curve_charts(curves: files.Curves) -> list[_Chart]:
 
     likelihoods = {"real": means(curves.real_log_likelihood), "fake": means(curves.fake_log_likelihood)}
     losses = {"discriminator": means(curves.discriminator_loss), "generator": means(curves.generator_loss)}
+    gaps = {"": means(curves.wasserstein)}
     return [
-        chart("Likelihood ratio", "1 when the mean embeddings meet.", measure("ratio"), "ratio"),
-        chart("Log ratio", "The same, readable where the ratio is near 0.", measure("log_ratio"), "nats", True),
-        chart(
-            "Likelihood difference",
-            "0 when they meet; it also falls if real ones spread.",
-            measure("difference"),
-            "density",
-        ),
-        chart(
-            "Real and fake likelihoods",
-            "Of each mean embedding, under the real ones' Gaussian.",
-            likelihoods,
-            "log ℓ",
-            True,
-        ),
-        chart(
-            "Wasserstein estimate",
-            "Up to a scale, and only if the weights are clipped.",
-            {"": means(curves.wasserstein)},
-            "mean real less mean fake",
-        ),
+        chart("Log ratio", "Rises to 0 as the mean embeddings meet.", measure("log_ratio"), "nats", symlog=True),
+        chart("Likelihood difference", "Falls as they meet, or as real ones spread.", measure("difference"), "density"),
+        chart("Likelihood ratio", "Rises to 1 as they meet.", measure("ratio"), "ratio"),
+        chart("Real and fake likelihoods", "Of each set's mean embedding.", likelihoods, "log ℓ", symlog=True),
+        chart("Wasserstein estimate", "Up to a scale, and only with clipping.", gaps, "mean real less mean fake"),
         chart("Losses", "Without the L2 penalty.", losses, "loss"),
     ]
 

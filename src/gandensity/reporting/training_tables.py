@@ -10,7 +10,7 @@ def checkpoint_table(summary: TrainingSummary) -> Columns:
     rows = summary.checkpoints
     columns = {
         "Step": [str(row.step) for row in rows],
-        "Difference": [f"{Mean(row.legan.difference, row.legan.difference_error):.3g}" for row in rows],
+        "Difference": [f"{Mean(row.legan.difference, row.legan.difference_error):.3f}" for row in rows],
         "Log ratio": [f"{Mean(row.legan.log_ratio, row.legan.log_ratio_error):.2f}" for row in rows],
         "Wasserstein": [f"{row.wasserstein:.3f}" for row in rows],
     }

@@ -50,16 +50,16 @@ class LeGANMonitor:
         self._updates += 1
         until_report = -self._updates % self._every
         if until_report % self._stride == 0:
-            real, fake = to_embeddings(real_embeddings), to_embeddings(fake_embeddings)
-            # An epoch's last batch may hold one image, which must not stop the training.
-            if not too_few_to_fit(real, self._distribution) or not (self._batches or self.history or until_report):
-                self._batches.append((real.clone(), fake.clone()))
-        if until_report or not self._batches:
-            return None
-        return self._report(self._updates if step is None else step)
+            self._batches.append((to_embeddings(real_embeddings).clone(), to_embeddings(fake_embeddings).clone()))
+        return None if until_report else self._report(self._updates if step is None else step)
 
-    def _report(self, step: int) -> LeGAN:
+    def _report(self, step: int) -> LeGAN | None:
         batches, self._batches = [pair_of_embeddings(*batch) for batch in self._batches], []
+        # An epoch's last batch may hold one image, which must not stop the training. If all do, that is an error.
+        usable = [batch for batch in batches if not too_few_to_fit(batch[0], self._distribution)]
+        if self.history and not usable:
+            return None
+        batches = usable or batches
         if len(batches) == 1:
             result = legan(*batches[0], self._distribution)
         else:
