@@ -114,6 +114,8 @@ FACTORIES = """
 import gandensity as gd
 from neighbour import shade
 
+assert __file__.endswith("models.PY")
+
 def plain():
     return lambda z: shade(z).view(-1, 1, 1, 2)
 
@@ -130,8 +132,8 @@ def factories(tmp_path):
     folder = tmp_path / "my models: é"
     folder.mkdir()
     (folder / "neighbour.py").write_text("from torch import sigmoid as shade")
-    (folder / "models.py").write_text(FACTORIES, encoding="utf-8-sig")
-    return folder / "models.py"
+    (folder / "models.PY").write_text(FACTORIES, encoding="utf-8-sig")
+    return folder / "models.PY"
 
 
 def test_factories(factories):

@@ -1,6 +1,7 @@
 """Opens a generator from a `file.py:factory`, a `torch.export` file or one of our own checkpoints."""
 
 import hashlib
+import importlib.machinery
 import importlib.util
 import os
 import sys
@@ -47,7 +48,7 @@ def load_generator(
     text = os.fspath(source)
     file, _, factory = text.rpartition(":")
     with own_autograd():
-        if file.endswith(".py"):
+        if file.lower().endswith(".py"):
             model = _call_factory(_existing(file), factory)
         else:
             model = _read_checkpoint(_existing(text), num_classes)
@@ -70,7 +71,7 @@ def _existing(name: str) -> Path:
 
 
 def _read_checkpoint(path: Path, num_classes: int | None) -> torch.nn.Module:
-    if path.suffix == ".py":
+    if path.suffix.lower() == ".py":
         raise InputError(f"Name the function that builds the model, as in {path}:build.")
     if path.suffix.lower() == ".safetensors" and (saved := read_saved(path)) is not None:
         return saved
@@ -88,13 +89,14 @@ def _read_checkpoint(path: Path, num_classes: int | None) -> torch.nn.Module:
 def _call_factory(path: Path, name: str) -> Any:
     # A name of its own, so that a user's models.py never shadows, or is shadowed by, another module.
     module_name = f"_gandensity_model_{hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:12]}"
-    spec = importlib.util.spec_from_file_location(module_name, path)
-    assert spec is not None and spec.loader is not None
+    loader = importlib.machinery.SourceFileLoader(module_name, str(path))
+    spec = importlib.util.spec_from_loader(module_name, loader)
+    assert spec is not None
     module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
     folder = str(path.resolve().parent)
     sys.path.insert(0, folder)  # the file may import its neighbours, as it would when run
     try:
-        spec.loader.exec_module(module)
+        loader.exec_module(module)
         factory = getattr(module, name, None)
         if not callable(factory):
             own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module_name]
