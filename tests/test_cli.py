@@ -3,6 +3,7 @@ import re
 import shlex
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from support import NOISE, Shifted, squares
 
 import gandensity as gd
 from gandensity.cli.app import main
+from gandensity.cli.output import progress_bar
 
 MODEL = """
 from support import Shifted
@@ -154,6 +156,14 @@ def test_mistakes_exit_2_with_one_message(run, command, message):
     status, output, errors = run(command)
     assert (status, output, errors.count("Error:")) == (2, "", 1)
     assert message in errors
+
+
+def test_time_left_in_a_log_leaves_out_the_start_up(monkeypatch, capsys):
+    with progress_bar("Scoring") as progress:
+        for now, done in ((1000, 10), (1001, 11), (1010, 20)):
+            monkeypatch.setattr("gandensity.cli.output.time", SimpleNamespace(monotonic=lambda now=now: now))
+            progress(done, 100)
+    assert capsys.readouterr().err == "Scoring: 20%, about 0:01:20 left\n"
 
 
 def test_help_does_not_wait_for_pytorch():
