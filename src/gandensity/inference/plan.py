@@ -40,7 +40,8 @@ def make_plan(budget: int, latent_dim: int, rank: int) -> Plan:
     components = max(1, min(8, search_chains, int(remaining / (48 * max(rank, 4)))))
     fitting = min(FIT_SHARE * remaining / components, 64 + 12 * rank)
     jacobian_cost = (rank + 1) / 2
-    jacobian = jacobian_cost <= 0.6 * fitting - 24
+    # It must leave the draws a fair share, or twenty rounds.
+    jacobian = fitting - jacobian_cost >= min(0.4 * fitting + 24, 20 * MIN_DRAWS)
     fitting -= jacobian * jacobian_cost
     fit_draws = max(MIN_DRAWS, min(int(fitting / 40), 32))
     fit_rounds = int(fitting / fit_draws)
