@@ -82,7 +82,7 @@ class PaperInverter:
 
 # Chains, and their share of the steps. Each stage keeps the best chains of the one before.
 _STAGES = ((8, 0.08), (4, 0.14), (2, 0.23), (1, 0.55))
-_RATE = 0.25
+_RATE = 0.4
 _WARM_UP = 0.03
 _SHRINKAGE = 0.03
 _EXACT_FROM = 0.85

@@ -17,7 +17,7 @@ from gandensity.scoring.estimators import MAX_BUDGET
 from gandensity.scoring.job import Job, Pairs, Progress, gather, require_generator, require_method, running
 from gandensity.scoring.summary import Mean
 
-DEFAULT_BUDGET = 1500
+DEFAULT_BUDGET = 1200
 
 # Residuals of a typical size. They set only the units of the energy, and how much rounding is tolerated.
 _NOMINAL_RESIDUAL = 0.1
@@ -67,7 +67,7 @@ def invert(
     Args:
         labels: One class for all images or one for each. With None, every class is tried and the best kept.
         distance: "l2", "l1" or "linf".
-        budget: The default method's cap on generator evaluations per image and class; 200 or more, default 1,500.
+        budget: The default method's cap on generator evaluations per image and class; 200 or more, default 1,200.
         method: "fast", or "paper" for the recipe of appendix A.3.
         steps: The paper method's Adam steps, default 1,500.
 
