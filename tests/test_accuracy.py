@@ -86,3 +86,12 @@ def test_labels_condition_and_none_mixes(num_classes):
     mixture = score(None)
     torch.testing.assert_close(mixture.log_likelihood, exact.logsumexp(1) - math.log(num_classes), **close)
     assert (mixture.evaluations > 350 * num_classes).all()
+
+
+def test_four_equal_modes_all_count():
+    model = Curved()
+    generator = gd.Generator(lambda z: model(z.square() - 1), latent_dim=2)
+    image = generator(torch.tensor([[1.1, 0.8]])).detach()
+    result = gd.log_likelihood(generator, image.expand(32, -1, -1, -1), noise=NOISE)
+    # Missing one costs log(4/3) = 0.29.
+    assert (result.log_likelihood - quadrature(generator, NOISE, image)).abs().mean() < 0.1

@@ -17,13 +17,13 @@ from gandensity.inference.estimate import Estimate, chains_disagree, weight_spre
 from gandensity.inference.fitting import MAX_RANK, fit_gaussians
 from gandensity.inference.gaussians import Gaussians
 from gandensity.inference.kernel import start_chains
-from gandensity.inference.numerics import half_square, log_mean_exp, take_chains
+from gandensity.inference.numerics import farthest_first, half_square, log_mean_exp, take_chains
 from gandensity.inference.plan import make_plan
 from gandensity.inference.search import Modes, search
 from gandensity.inference.survey import Survey
 from gandensity.inference.target import Target
 
-# A mode this many nats behind the best gives its Gaussian to the best.
+# A mode further behind the best than this many nats gets no Gaussian.
 _CONTENDER_MARGIN = 8.0
 
 # An estimate is loose if the searches' spread times the best one's isolation passes the first, or the bridge's own
@@ -99,10 +99,8 @@ class FastEstimator:
         starts = target.from_latents(survey.spread_starts(target.images, plan.search_chains))
         modes = search(target, curvatures, starts, plan.search_steps, survey.rank, rng)
 
-        energies, ranked = modes.energies.topk(plan.components, largest=False)
-        ranked = torch.where(energies <= energies[:, :1] + _CONTENDER_MARGIN, ranked, ranked[:, :1])
         mixture = fit_gaussians(
-            target, curvatures, take_chains(modes.centres, ranked),
+            target, curvatures, _distinct_contenders(modes, curvatures, plan.components),
             rank=rank, rounds=plan.fit_rounds, draws=plan.fit_draws, jacobian=plan.jacobian, rng=rng,
         )  # fmt: skip
 
@@ -110,6 +108,14 @@ class FastEstimator:
         step = bridge.tune(plan.bridge_chains, plan.pilot_steps, rng)
         run = bridge.forward(plan.bridge_chains, plan.temperatures, step, rng)
         return _Forward(target, modes, mixture, bridge, step, run)
+
+
+def _distinct_contenders(modes: Modes, curvatures: Tensor, count: int) -> Tensor:
+    """Centres (N, count, d), the best first, spread over the modes so that k equal ones do not lose log k."""
+    energies, order = modes.energies.sort(1)
+    centres = take_chains(modes.centres, order.where(energies <= energies[:, :1] + _CONTENDER_MARGIN, order[:, :1]))
+    scaled = centres * curvatures.sqrt()
+    return take_chains(centres, farthest_first(torch.cdist(scaled, scaled), count))
 
 
 def _isolation(modes: Modes, mixture: Gaussians) -> Tensor:

@@ -60,6 +60,16 @@ def take_chains(values: Tensor, index: Tensor) -> Tensor:
     return values[torch.arange(len(index), device=index.device)[:, None], index]
 
 
+def farthest_first(separations: Tensor, count: int) -> Tensor:
+    """Indices (N, count) from distances (N, C, C): point 0, then each time the point farthest from those picked."""
+    picks = [torch.zeros_like(separations[:, 0, :1], dtype=torch.long)]
+    to_picked = separations[:, 0]
+    while len(picks) < count:
+        picks.append(to_picked.argmax(1, keepdim=True))
+        to_picked = torch.minimum(to_picked, take_chains(separations, picks[-1])[:, 0])
+    return torch.cat(picks, 1)
+
+
 def symmetric_eigen(matrices: Tensor) -> tuple[Tensor, Tensor]:
     """Ascending eigenvalues and eigenvectors, found in float64 on the CPU, which every device can reach."""
     values, vectors = torch.linalg.eigh(matrices.cpu().double())

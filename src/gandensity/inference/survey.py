@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gandensity.errors import InputError
 from gandensity.inference.noise import Noise
-from gandensity.inference.numerics import normal, sketch, symmetric_eigen, take_chains
+from gandensity.inference.numerics import farthest_first, normal, sketch, symmetric_eigen, take_chains
 from gandensity.inference.target import Decoder, Meter
 
 # The share of the bank, nearest first, from which an image's starts are spread out.
@@ -37,16 +37,10 @@ class ClassSurvey:
         The nearest samples alone tend to share one basin, and then all miss a better one together.
         """
         pool = self.nearest(images, max(3 * count, int(_POOL_SHARE * len(self.samples))))
-        separations = torch.stack([torch.cdist(candidates, candidates) for candidates in map(self._samples_at, pool)])
-        picks = [torch.zeros_like(pool[:, :1])]
-        to_picked = separations[:, 0]
-        while len(picks) < count:
-            picks.append(to_picked.argmax(1, keepdim=True))
-            to_picked = torch.minimum(to_picked, take_chains(separations, picks[-1])[:, 0])
-        return self.latents[take_chains(pool, torch.cat(picks, 1))]
-
-    def _samples_at(self, index: Tensor) -> Tensor:
-        return self.samples[index]
+        separations = torch.stack(
+            [torch.cdist(candidates, candidates) for candidates in (self.samples[row] for row in pool)]
+        )
+        return self.latents[take_chains(pool, farthest_first(separations, count))]
 
 
 def survey_class(

@@ -37,7 +37,9 @@ def run_demo(seed: int, progress: Progress | None = None) -> tuple[list[str], Li
 
 
 def _integrate(images: Tensor) -> Tensor:
-    axis = torch.linspace(-7, 7, 351)
-    grid = torch.cartesian_prod(axis, axis)
-    log_mass, means = (-0.5 * grid.double().square().sum(1)).log_softmax(0), _spot(grid)
+    # The grid is finest near 0, where the spot moves fastest.
+    steps = torch.linspace(-3.3, 3.3, 351)
+    steps = torch.cartesian_prod(steps, steps)
+    grid = 0.5 * steps.sinh()
+    log_mass, means = (steps.cosh().log() - 0.5 * grid.square()).double().sum(1).log_softmax(0), _spot(grid)
     return torch.stack([(log_mass + _NOISE.log_prob(image[None], means)).logsumexp(0) for image in images])

@@ -4,7 +4,7 @@ import math
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -79,7 +79,7 @@ def train(
         trainer = Trainer(architecture, recipe, pixels, classes, resolve_device(device))
         if tensorboard:
             with needing_extra("tensorboard"):
-                import torch.utils.tensorboard  # noqa: F401
+                from torch.utils.tensorboard import SummaryWriter
 
         settings = vars(recipe) | vars(architecture) | {"num_images": len(pixels), "data": fingerprint(pixels, classes)}
         del settings["steps"]  # no step depends on how many follow it, so a run can be extended
@@ -88,7 +88,9 @@ def train(
             trainer.restore(files.read_state(run))
         steps = _steps(trainer, recipe.steps, progress)
         if tensorboard:
-            steps = _logged(steps, trainer, stack.enter_context(_summary_writer(run, trainer.steps_done)))
+            # Purges what a killed run logged after its last checkpoint.
+            writer = SummaryWriter(str(run.path / "tensorboard"), purge_step=trainer.steps_done + 1)
+            steps = _logged(steps, trainer, stack.enter_context(writer))
         _record(run, trainer, recipe, steps)
         return write_report(run)
 
@@ -104,15 +106,6 @@ def _steps(trainer: Trainer, last: int, progress: Progress | None) -> Iterator[S
         yield trainer.step()
         if progress is not None:
             progress(done, count)
-
-
-@contextmanager
-def _summary_writer(run: RunFolder, steps_done: int) -> Iterator[Any]:
-    from torch.utils.tensorboard import SummaryWriter
-
-    # Purges what a killed run logged after its last checkpoint.
-    with SummaryWriter(str(run.path / "tensorboard"), purge_step=steps_done + 1) as writer:
-        yield writer
 
 
 def _logged(steps: Iterator[Step], trainer: Trainer, writer: Any) -> Iterator[Step]:
