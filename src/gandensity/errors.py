@@ -18,12 +18,16 @@ def require_integer(name: str, value: object, minimum: int, maximum: int | None 
     return number
 
 
+def float_or_nan(value: object) -> float:
+    try:
+        return float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return math.nan
+
+
 def require_number(name: str, value: object, minimum: float, maximum: float) -> float:
     """Returns `value` as a float, or refuses it by name."""
-    try:
-        number = math.nan if isinstance(value, bool) else float(value)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        number = math.nan
+    number = math.nan if isinstance(value, bool) else float_or_nan(value)
     if not minimum <= number <= maximum:
         raise InputError(f"{name} must be a number from {minimum:g} to {maximum:g}, not {value!r}.")
     return number

@@ -20,7 +20,7 @@ class Inverter(Protocol):
     @property
     def survey_size(self) -> int: ...
 
-    def invert(self, target: Target, survey: Survey, rng: torch.Generator) -> Tensor:
+    def invert(self, target: Target, survey: Survey) -> Tensor:
         """The best latent found for each image, (N, d)."""
 
 
@@ -72,7 +72,7 @@ class PaperInverter:
     def evaluations(self) -> float:
         return self.steps * self.chains
 
-    def invert(self, target: Target, survey: Survey, rng: torch.Generator) -> Tensor:
+    def invert(self, target: Target, survey: Survey) -> Tensor:
         descent = _Descent.start(survey.nearest_starts(target.images, self.chains))
         for index in range(self.steps):
             rate = 0.1 * _cosine(index / self.steps)
@@ -106,7 +106,7 @@ class FastInverter:
     def survey_size(self) -> int:
         return max(3 * self.latent_dim, 1024)
 
-    def invert(self, target: Target, survey: Survey, rng: torch.Generator) -> Tensor:
+    def invert(self, target: Target, survey: Survey) -> Tensor:
         target = replace(target, basis=survey.basis)
         steps = (self.budget - _RESERVE) / sum(chains * share for chains, share in _STAGES)
         schedule = [chains for chains, share in _STAGES for _ in range(int(share * steps))]

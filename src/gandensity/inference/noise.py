@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 import torch
 from torch import Tensor
 
-from gandensity.errors import InputError
+from gandensity.errors import InputError, float_or_nan
 from gandensity.inference.numerics import half_square, wide_dtype, wide_sum
 
 # The standard deviation of rounding to 8 bits. No fitted scale is finer.
@@ -56,10 +56,7 @@ class DistanceNoise(Noise):
 
     def __post_init__(self) -> None:
         ((field, value),) = vars(self).items()
-        try:
-            scale = float(value)
-        except (TypeError, ValueError):
-            scale = math.nan
+        scale = float_or_nan(value)
         if not 1e-9 <= scale <= 1e9:
             raise InputError(
                 f"{field} must be a positive number between 1e-9 and 1e9, for pixels that run from 0 to 1; "

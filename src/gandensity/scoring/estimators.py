@@ -1,12 +1,11 @@
-"""Turns the settings that `log_likelihood` and `certify` share into an estimator."""
+"""Checks the settings that `log_likelihood`, `certify` and `invert` share, and chooses an estimator."""
 
-from gandensity.errors import InputError, require_integer
+from gandensity.errors import InputError, require_choice, require_integer
 from gandensity.inference.estimate import Estimator
 from gandensity.inference.fast import FastEstimator
 from gandensity.inference.noise import Noise
 from gandensity.inference.paper import PaperEstimator
 from gandensity.inference.plan import MIN_BUDGET
-from gandensity.scoring.job import require_method
 
 # Clearly tighter than the paper's protocol on every benchmarked model, in under a tenth of its time.
 DEFAULT_BUDGET = 2500
@@ -14,17 +13,22 @@ MAX_BUDGET = 100_000_000
 
 
 def choose_estimator(latent_dim: int, method: str, budget: int | None, **protocol: int | None) -> Estimator:
-    """A setting that the method would ignore is refused."""
-    require_method(method)
+    settings = method_settings(method, budget, DEFAULT_BUDGET, **protocol)
+    return PaperEstimator(**settings) if method == "paper" else FastEstimator(settings["budget"], latent_dim)
+
+
+def method_settings(method: str, budget: int | None, default_budget: int, **protocol: int | None) -> dict[str, int]:
+    """The paper method's stated settings, or the default method's budget. One that would be ignored is refused."""
+    require_choice("method", method, ("fast", "paper"))
     given = {name: require_integer(name, value, 1, MAX_BUDGET) for name, value in protocol.items() if value is not None}
     if method == "paper":
         if budget is not None:
-            raise InputError("The paper's method has no budget. Set its steps, chains or leapfrog_steps instead.")
-        return PaperEstimator(**given)
+            choices = " or ".join(", ".join(protocol).rsplit(", ", 1))
+            raise InputError(f"The paper's method has no budget. Set its {choices} instead.")
+        return given
     if given:
         raise InputError(f"Only method='paper' takes {' and '.join(given)}. The default method has one dial, budget.")
-    budget = DEFAULT_BUDGET if budget is None else budget
-    return FastEstimator(require_integer("budget", budget, MIN_BUDGET, MAX_BUDGET), latent_dim)
+    return {"budget": require_integer("budget", default_budget if budget is None else budget, MIN_BUDGET, MAX_BUDGET)}
 
 
 def require_noise(noise: object) -> None:

@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 
 from gandensity.data.pixels import to_images
-from gandensity.errors import InputError, require_integer
+from gandensity.errors import InputError
 from gandensity.inference.inversion import FastInverter, Inverter, PaperInverter
 from gandensity.inference.noise import DISTANCE_NOISES, DistanceNoise
-from gandensity.inference.plan import MIN_BUDGET
 from gandensity.models.generator import Generator
-from gandensity.scoring.estimators import MAX_BUDGET
-from gandensity.scoring.job import Job, Pairs, Progress, gather, require_generator, require_method, running
+from gandensity.scoring.estimators import method_settings
+from gandensity.scoring.job import Job, Pairs, Progress, gather, require_generator, running
 from gandensity.scoring.summary import Mean
 
 DEFAULT_BUDGET = 1200
@@ -82,9 +81,9 @@ def invert(
         nominal = family.fit(torch.full((1, pixels[0].numel()), _NOMINAL_RESIDUAL))
         job = Job(generator, nominal, method, seed, batch_size, progress)
         results = []
-        for rows, target, survey, rng in job.units(pixels, pairs, inverter.survey_size, inverter.evaluations):
+        for rows, target, survey, _ in job.units(pixels, pairs, inverter.survey_size, inverter.evaluations):
             assert survey is not None
-            found = inverter.invert(target, survey, rng)
+            found = inverter.invert(target, survey)
             energy = target.energy(found[:, None])[:, 0]
             results.append((rows, (found, energy, torch.full((len(rows),), target.meter.total / len(rows)))))
         coordinates, energies, evaluations = gather(results)
@@ -144,12 +143,5 @@ def noise_family(key: object) -> type[DistanceNoise]:
 
 
 def _choose_inverter(latent_dim: int, method: str, budget: int | None, steps: int | None) -> Inverter:
-    require_method(method)
-    if method == "paper":
-        if budget is not None:
-            raise InputError("The paper's method has no budget. Set its steps instead.")
-        return PaperInverter() if steps is None else PaperInverter(require_integer("steps", steps, 1, MAX_BUDGET))
-    if steps is not None:
-        raise InputError("Only method='paper' takes steps. The default method has one dial, budget.")
-    budget = DEFAULT_BUDGET if budget is None else budget
-    return FastInverter(require_integer("budget", budget, MIN_BUDGET, MAX_BUDGET), latent_dim)
+    settings = method_settings(method, budget, DEFAULT_BUDGET, steps=steps)
+    return PaperInverter(**settings) if method == "paper" else FastInverter(settings["budget"], latent_dim)

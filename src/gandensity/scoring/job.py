@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from gandensity.errors import InputError, require_choice, require_integer
+from gandensity.errors import InputError, require_integer
 from gandensity.inference.noise import Noise
 from gandensity.inference.numerics import full_precision, random_stream
 from gandensity.inference.survey import ClassSurvey, Survey, survey_class
@@ -19,7 +19,6 @@ from gandensity.models.isolation import own_autograd
 
 Progress = Callable[[float, float], None]
 
-METHODS = ("fast", "paper")
 UNIT_SIZE = 64
 PAPER_BATCH_SIZE = 64
 
@@ -158,7 +157,3 @@ def require_generator(generator: object) -> None:
             f"Expected a gd.Generator, not a {type(generator).__name__}. "
             "Wrap a model as gd.Generator(model, latent_dim=...), or open a file with gd.load_generator."
         )
-
-
-def require_method(method: str) -> None:
-    require_choice("method", method, METHODS)
